@@ -1,0 +1,51 @@
+"""What each pure operation means. The reference run, constant folding and instructions all use this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+
+def mask(bits: int) -> int:
+    return (1 << bits) - 1
+
+
+def signed(value: int, bits: int) -> int:
+    return value - (1 << bits) if value >> (bits - 1) else value
+
+
+def _rotate_right(bits: int, value: int, amount: int) -> int:
+    amount %= bits
+    return (value >> amount | value << (bits - amount)) & mask(bits)
+
+
+# Each takes the width of its first operand, then the operands as unsigned integers.
+MEANINGS: dict[str, Callable[..., int]] = {
+    "not": lambda bits, a: a ^ mask(bits),
+    "and": lambda bits, a, b: a & b,
+    "or": lambda bits, a, b: a | b,
+    "xor": lambda bits, a, b: a ^ b,
+    "add": lambda bits, a, b: (a + b) & mask(bits),
+    "sub": lambda bits, a, b: (a - b) & mask(bits),
+    "mul": lambda bits, a, b: (a * b) & mask(bits),
+    "shl": lambda bits, a, n: (a << n % bits) & mask(bits),
+    "shr": lambda bits, a, n: a >> n % bits,
+    "sar": lambda bits, a, n: (signed(a, bits) >> n % bits) & mask(bits),
+    "ror": _rotate_right,
+    "bswap": lambda bits, a: int.from_bytes(a.to_bytes(bits // 8, "little"), "big"),
+    "eq": lambda bits, a, b: int(a == b),
+    "ne": lambda bits, a, b: int(a != b),
+    "ltu": lambda bits, a, b: int(a < b),
+    "leu": lambda bits, a, b: int(a <= b),
+    "lts": lambda bits, a, b: int(signed(a, bits) < signed(b, bits)),
+    "les": lambda bits, a, b: int(signed(a, bits) <= signed(b, bits)),
+    "select": lambda bits, condition, a, b: a if condition else b,
+    "reveal": lambda bits, a: a,
+}
+
+BITWISE = frozenset({"and", "or", "xor"})
+SHIFTS = frozenset({"shl", "shr", "sar", "ror"})
+COMMUTATIVE = BITWISE | {"add", "mul", "eq", "ne"}
+
+# A comparison is false exactly when its opposite is true of the exchanged operands.
+OPPOSITES = {"eq": "ne", "ne": "eq", "ltu": "leu", "leu": "ltu", "lts": "les", "les": "lts"}
+COMPARISONS = frozenset(OPPOSITES)
