@@ -46,14 +46,9 @@ class Builder:
         return block
 
     @property
-    def depth(self) -> int:
-        return len(self._open)
-
-    def can_see(self, node: Node) -> bool:
-        return node.is_floating or node in self._visible
-
-    def hide(self, nodes: Sequence[Node]) -> None:
-        self._visible.difference_update(nodes)
+    def position(self) -> int:
+        """How many statements the innermost block has so far."""
+        return len(self._open[-1])
 
     def append(self, statement: Statement) -> None:
         self._open[-1].append(statement)
@@ -61,9 +56,7 @@ class Builder:
             self._visible.add(statement)
 
     def input(self, type: Type, name: str = "") -> Node:
-        node = Node("input", type, origin=self.origin, name=name, possible_bits=type.mask)
-        self._visible.add(node)
-        return node
+        return Node("input", type, origin=self.origin, name=name, possible_bits=type.mask)
 
     def inputs_like(self, models: Sequence[Node]) -> Values:
         return [self.input(model.type, model.name) for model in models]
@@ -71,7 +64,7 @@ class Builder:
     def floating(self, op: str, type: Type, attr: Any) -> Node:
         key = (op, type, attr)
         if key not in self._interned:
-            bits = attr if op == "const" else type.mask
+            bits = attr if op == "const" else type.mask & ~3 if op == "scratch" else type.mask
             self._interned[key] = Node(op, type, (), attr, possible_bits=bits)
         return self._interned[key]
 
@@ -152,7 +145,6 @@ class Builder:
         condition, exits = head(carried)
         tail_block = self.block(tail)
         head_block = self.close(exits)
-        self.hide(carried)
         results = self.inputs_like(exits)
-        self.append(Loop(initial, carried, head_block, condition, tail_block, results, origin))
+        self.append(Loop(list(initial), carried, head_block, condition, tail_block, results, origin))
         return results

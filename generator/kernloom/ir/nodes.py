@@ -12,12 +12,12 @@ from kernloom.ir.ops import mask
 class Type(NamedTuple):
     """Signs belong to operations, not to types. Sizes and pointers have 64 bits until a target says less."""
 
-    kind: Literal["word", "size", "pointer", "readonly", "flag"]
+    kind: Literal["word", "size", "pointer", "readonly", "constant", "flag"]  # constant: into a table
     bits: int
 
     @property
     def is_pointer(self) -> bool:
-        return self.kind in ("pointer", "readonly")
+        return self.kind in ("pointer", "readonly", "constant")
 
     @property
     def mask(self) -> int:

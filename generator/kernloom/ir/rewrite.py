@@ -15,9 +15,8 @@ class Rewriter:
     One old value may become several new ones, which is how a wide word is split.
     """
 
-    size_type = SIZE
-
-    def __init__(self) -> None:
+    def __init__(self, size_type: Type = SIZE) -> None:
+        self.size_type = size_type
         self.b = Builder(self.size_type)
         self.loop_depth = 0
         self._values: dict[Node, Values] = {}
@@ -143,6 +142,6 @@ class Rewriter:
         carried = [self.b.input(value.type, name) for value, name in zip(initial, names, strict=True)]
         block = self.b.block(lambda: body(index, carried))
         results = self.b.inputs_like(carried)
-        fields = (index, start, stop, initial, carried, block, results, like.origin)
+        fields = (index, start, stop, list(initial), carried, block, results, like.origin)
         self.b.append(Count(*fields, like.step, like.unroll, like.may_be_empty))
         return results

@@ -31,7 +31,8 @@ def possible_bits(node: Node) -> int:
     if (amount := amount_of(node)) is not None:
         return MEANINGS[node.op](node.type.bits, bits[0], amount)
     if node.op == "add":
-        return mask(sum(bits).bit_length()) & node.type.mask
+        either = bits[0] | bits[1]
+        return mask(sum(bits).bit_length()) & node.type.mask & (either | -either)
     if node.op == "convert" and not node.attr:
         return bits[0] & node.type.mask
     if node.op == "lookup":
@@ -63,6 +64,8 @@ def drop_identity(b: Builder, node: Node) -> Node | None:
         return x
     if constant == 0 and node.op in SHIFTS | {"or", "xor", "add", "sub"}:
         return x
+    if node.op == "mul" and constant in (0, 1):
+        return node.args[1 - constant]
     if constant is not None and node.op == "and" and x.possible_bits & ~constant == 0:
         return x
     if node.op in ("not", "bswap") and x.op == node.op:

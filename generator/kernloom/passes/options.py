@@ -1,0 +1,53 @@
+"""The compiler's own knobs, and the little that the shared passes know of a target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from kernloom.ir.nodes import Type
+from kernloom.settings import Setting
+
+
+def _knob(help: str, *choices: str) -> Any:
+    return field(default=choices[0], metadata={"help": help, "choices": choices})
+
+
+@dataclass(frozen=True)
+class Options:
+    layout: str = _knob(
+        "a 64-bit word as two halves, or as its even and its odd bits", "plain", "interleaved"
+    )
+    conversions: str = _knob(
+        "where data is interleaved by inline code: in loops, everywhere, or nowhere", "hot", "inline", "call"
+    )
+    constants: str = _knob(
+        "a table's entries as immediates where possible, as a load for each half, or as one load for both",
+        "immediate",
+        "table",
+        "packed",
+    )
+    inline: str = _knob(
+        "which shared routines are inlined: none, those that call others, or all", "none", "outer", "all"
+    )
+    schedule: str = _knob(
+        "ordered for the core, one half after the other, or the halves alternating",
+        "list",
+        "source",
+        "interleaved",
+    )
+    goal: str = _knob("what wins where cycles and bytes conflict", "speed", "size")
+    alignment: str = _knob("strict never makes an unaligned access, for UNALIGN_TRP", "any", "strict")
+
+
+COMPILER_KNOBS = {
+    knob.name: Setting(knob.name, knob.metadata["choices"], knob.metadata["choices"][0], knob.metadata["help"])
+    for knob in fields(Options)
+}
+
+
+@dataclass(frozen=True)
+class WordMachine:
+    word_bits: int
+    size_type: Type
+    is_processor: bool  # C is not: it indexes tables, keeps byte orders, and has a 64-bit type at need

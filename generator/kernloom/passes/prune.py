@@ -1,0 +1,99 @@
+"""Removes all that reaches no store and no result: values, carried values, parameters, whole loops."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from kernloom.ir.nodes import (
+    Block,
+    Branch,
+    Call,
+    Count,
+    Function,
+    Loop,
+    Node,
+    Statement,
+    blocks_of,
+    reachable,
+    transfers_of,
+    values_of,
+    walk,
+)
+from kernloom.ir.secrecy import closure
+
+
+def _deciders(statement: Statement) -> list[Node]:
+    if isinstance(statement, Count):
+        return [statement.start, statement.stop]
+    return [statement.condition] if isinstance(statement, Branch | Loop) else []
+
+
+class _Pruner:
+    def __init__(self, program: list[Function]) -> None:
+        self._storing: set[Statement | Function] = set()
+        self._results: dict[Function, list[Node]] = {}
+        seeds = [value for export in program for value in (*export.params, *export.body.yields)]
+        needs: dict[Node, list[Node]] = defaultdict(list)
+        for function in reachable(program):
+            if self._stores(function.body):
+                self._storing.add(function)
+            for statement in walk(function.body):
+                reads = list(statement.args) if isinstance(statement, Node) else _deciders(statement)
+                seeds += reads if statement in self._storing else []
+                for value in values_of(statement):
+                    needs[value] += reads
+                for destination, source in transfers_of(statement):
+                    needs[destination].append(source)
+                if isinstance(statement, Call):
+                    # A result stays at every call or at none, so the first call's results stand for all.
+                    shared = self._results.setdefault(statement.callee, list(statement.results))
+                    for result, representative in zip(statement.results, shared, strict=True):
+                        needs[result].append(representative)
+        self._live = closure(seeds, needs)
+
+    def _stores(self, block: Block) -> bool:
+        for statement in block.statements:
+            is_store = isinstance(statement, Node) and statement.op == "store"
+            calls_one = isinstance(statement, Call) and statement.callee in self._storing
+            if sum(map(self._stores, blocks_of(statement))) or is_store or calls_one:
+                self._storing.add(statement)
+        return not self._storing.isdisjoint(block.statements)
+
+    def _keep(self, deciding: list[Node], *others: list[Node]) -> None:
+        """Drop from each list the places at which `deciding` has a dead value."""
+        kept = [value in self._live for value in deciding]
+        for values in (deciding, *others):
+            values[:] = [value for value, is_kept in zip(values, kept, strict=True) if is_kept]
+
+    def block(self, block: Block) -> None:
+        block.statements = [
+            s for s in block.statements if s in self._storing or not self._live.isdisjoint(values_of(s))
+        ]
+        for statement in block.statements:
+            match statement:
+                case Branch():
+                    self._keep(statement.results, statement.then.yields, statement.otherwise.yields)
+                case Loop():
+                    self._keep(statement.results, statement.head.yields)
+                    self._keep(statement.carried, statement.initial, statement.tail.yields)
+                case Count():
+                    self._keep(statement.carried, statement.initial, statement.body.yields, statement.results)
+                case Call():
+                    self._keep(list(statement.callee.params), statement.args)
+                    self._keep(list(self._results[statement.callee]), statement.results)
+            for inner in blocks_of(statement):
+                self.block(inner)
+
+    def interface(self, function: Function) -> None:
+        if not function.exported:
+            self._keep(function.params)
+            self._keep(self._results[function], function.body.yields)
+
+
+def prune(program: list[Function]) -> list[Function]:
+    pruner, functions = _Pruner(program), reachable(program)
+    for function in functions:
+        pruner.block(function.body)
+    for function in functions:
+        pruner.interface(function)
+    return program

@@ -1,0 +1,81 @@
+"""Run-time control flow. Python's own `if` and `for` act while the kernel is generated.
+
+Each construct is an iterator, because the reference must be able to repeat or skip its body.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, TypeVar, overload
+
+from kernloom.errors import SourceError
+from kernloom.spec.engine import current
+from kernloom.spec.words import Condition, Word, as_condition, usize
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def branch(condition: Condition) -> Iterator[bool]:
+    """`for holds in branch(x < y):`, with a Python `if holds:` inside to tell the two arms apart."""
+    return current().branch(as_condition(condition))
+
+
+def when(condition: Condition) -> Iterator[None]:
+    """`for _ in when(x < y):` runs its body once or not at all."""
+    return (None for holds in branch(condition) if holds)
+
+
+def loop_while(condition: Callable[[], Condition]) -> Iterator[None]:
+    """`for _ in loop_while(lambda: n != 0):`"""
+    if not callable(condition):
+        raise SourceError("loop_while() tests again at each turn, so give it `lambda: condition`")
+    return current().loop_while(lambda: as_condition(condition()))
+
+
+def count(start: Word | int, stop: Word | int | None = None, *, unroll: int = 1) -> Iterator[Word]:
+    """Like `range`, at run time. The compiler lays `unroll` turns end to end."""
+    if unroll < 1:
+        raise SourceError(f"unroll is at least 1, not {unroll}")
+    first, end = (0, start) if stop is None else (start, stop)
+    return current().count(usize(first), usize(end), unroll)
+
+
+@overload
+def routine(function: Callable[P, R], /) -> Callable[P, R]: ...
+@overload
+def routine(*, may_inline: bool) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def routine(function: Any = None, /, *, may_inline: bool = True) -> Any:
+    """Let the compiler keep one copy of a function, and call it.
+
+    Words go in by value; a Var, a State or a Pointer comes back changed. Each distinct Python value among
+    the arguments gets a copy of its own.
+    """
+    if function is None:
+        return functools.partial(routine, may_inline=may_inline)
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        if keywords or len(args) != len(signature.parameters):
+            bound = signature.bind(*args, **keywords)
+            bound.apply_defaults()
+            args = bound.args
+        return current().call(function, args, may_inline)
+
+    return call
+
+
+class step:
+    """`with step("diffusion"):` names a part of the algorithm in comments and reports."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        current().enter_step(self._name)
+
+    def __exit__(self, *exception: object) -> None:
+        current().leave_step()

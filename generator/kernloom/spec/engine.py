@@ -1,0 +1,86 @@
+"""What runs a spec. The same source runs on integers (the reference) and on nodes (the tracer)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from kernloom.errors import SourceError
+from kernloom.ir.nodes import Access, Node, Table, Type
+
+if TYPE_CHECKING:
+    from kernloom.spec.words import Condition, Var, Word
+
+Value = int | Node
+
+
+@dataclass(eq=False)
+class Scope:
+    """One pass through a function, an arm or a loop body. Words made in it are usable while it is open."""
+
+    where: tuple[str, int] = ("", 0)
+    is_open: bool = True
+    values_on_entry: dict[Var, Value] = field(default_factory=dict)  # of the outer variables that it sets
+
+
+class Engine:
+    """Arithmetic on constants needs no more than this, so a spec's top level runs under it."""
+
+    def __init__(self) -> None:
+        self.scope = Scope()
+
+    def _refuse(self) -> SourceError:
+        return SourceError("this acts at run time, so it belongs in an export or a routine")
+
+    def operation(self, op: str, operands: tuple[Word, ...], type: Type, attr: Any = None) -> Value:
+        raise self._refuse()
+
+    def lookup(self, table: Table, index: Word) -> Value:
+        position = index.value
+        assert isinstance(position, int)
+        if position >= len(table.values):
+            raise SourceError(f"index {position} is outside {table.name}, of {len(table.values)} entries")
+        return table.values[position]
+
+    def load(self, type: Type, address: Word, access: Access) -> Value:
+        raise self._refuse()
+
+    def store(self, address: Word, word: Word, access: Access) -> None:
+        raise self._refuse()
+
+    def scratch(self, size: int) -> Value:
+        raise self._refuse()
+
+    def branch(self, condition: Condition) -> Iterator[bool]:
+        raise self._refuse()
+
+    def loop_while(self, condition: Callable[[], Condition]) -> Iterator[None]:
+        raise self._refuse()
+
+    def count(self, start: Word, stop: Word, unroll: int) -> Iterator[Word]:
+        raise self._refuse()
+
+    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], may_inline: bool) -> Any:
+        return function(*arguments)
+
+    def enter_step(self, name: str) -> None:
+        """Steps only label code, so only the tracer minds them."""
+
+    def leave_step(self) -> None:
+        pass
+
+
+_current: ContextVar[Engine] = ContextVar("engine", default=Engine())  # noqa: B039
+current = _current.get
+
+
+@contextmanager
+def running(engine: Engine) -> Iterator[None]:
+    token = _current.set(engine)
+    try:
+        yield
+    finally:
+        _current.reset(token)

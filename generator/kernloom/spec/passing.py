@@ -1,0 +1,58 @@
+"""Takes a routine's arguments and results apart into words, and puts them together again."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from kernloom.errors import SourceError
+from kernloom.ir.nodes import Node
+from kernloom.spec.memory import Pointer
+from kernloom.spec.words import Condition, State, Var, Word, WordType
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All of a value that is known at generation time. A routine is compiled once for each shape."""
+
+    kind: type
+    detail: Any = None
+    parts: tuple[Shape, ...] = ()
+
+    def types(self) -> list[WordType]:
+        return [self.detail] if self.kind in (Word, Var) else [t for p in self.parts for t in p.types()]
+
+    def build(self, nodes: Iterator[Node], name: str = "") -> Any:
+        if self.kind in (Word, Var):
+            node = next(nodes)
+            node.name = node.name or (name if name.isascii() else "")
+            return Word(self.detail, node) if self.kind is Word else Var(Word(self.detail, node), node.name)
+        if self.kind is Pointer:
+            address = self.parts[0].build(nodes, name)
+            return Pointer(address, self.detail, address.name)
+        if self.kind is State:
+            return State(self.detail, [part.build(nodes) for part in self.parts])
+        if self.kind in (tuple, list):
+            return self.kind(part.build(nodes, name and f"{name}{i}") for i, part in enumerate(self.parts))
+        return self.detail
+
+
+def flatten(value: Any) -> tuple[Shape, list[Word]]:
+    words: list[Word] = []
+
+    def visit(item: Any) -> Shape:
+        if isinstance(item, Word):
+            words.append(item)
+            return Shape(type(item), item.type)
+        if isinstance(item, Pointer):
+            return Shape(Pointer, item.element, (visit(item.address),))
+        if isinstance(item, State):
+            return Shape(State, item.name, tuple(map(visit, item.cells)))
+        if type(item) in (tuple, list):
+            return Shape(type(item), None, tuple(map(visit, item)))
+        if isinstance(item, Condition) or not isinstance(item, Hashable):
+            raise SourceError(f"a routine cannot take or return a {type(item).__name__}")
+        return Shape(type(item), item)
+
+    return visit(value), words

@@ -1,0 +1,26 @@
+"""Makes a call out of the values in a known answer."""
+
+from __future__ import annotations
+
+from kernloom.errors import KernloomError
+from kernloom.spec.model import Case, Export, Values
+
+
+def case_of(export: Export, given: Values, outputs: dict[str, bytes], source: str) -> Case:
+    """Lengths that are not given follow from the buffers."""
+    values = dict(given)
+    buffers = [(name, data) for name, data in (*given.items(), *outputs.items()) if isinstance(data, bytes)]
+    for name, data in buffers:
+        kind = export.buffers[name]
+        if isinstance(kind.length, str):
+            values.setdefault(kind.length, len(data) // kind.element.size)
+    needed = [name for name in export.arguments if name in export.numbers or export.buffers[name].is_read]
+    written = [name for name, kind in export.buffers.items() if kind.is_written]
+    if missing := [name for name in needed if name not in values] + [n for n in written if n not in outputs]:
+        raise KernloomError(f"{export.name} also needs {', '.join(missing)}")
+    case = Case(export, {name: values[name] for name in needed}, outputs, source=source)
+    case.status = 0 if export.returns_status else None
+    for name, data in buffers:
+        if len(data) != (size := export.buffers[name].size(case.numbers)):
+            raise KernloomError(f"{name.rstrip('_')} has {len(data)} bytes, but {export.name} takes {size}")
+    return case

@@ -1,0 +1,220 @@
+"""Runs a spec on nodes, which records it in the intermediate form."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from kernloom.errors import SourceError, user_frames, user_line
+from kernloom.ir import nodes
+from kernloom.ir.builder import Builder
+from kernloom.ir.nodes import Access, Block, Count, Function, Loop, Node, Origin, Scratch, Table, Type
+from kernloom.ir.secrecy import refuse_secret_control
+from kernloom.spec.arguments import Buffer
+from kernloom.spec.engine import Engine, Scope, Value, running
+from kernloom.spec.invocation import invoke, type_of
+from kernloom.spec.model import Export, Spec, blaming_the_spec
+from kernloom.spec.passing import Shape, flatten
+from kernloom.spec.rebinding import Locals
+from kernloom.spec.words import Condition, Var, Word, usize
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Routine:
+    function: Function
+    changed: list[int]  # which of the flattened arguments it hands back, before its own results
+    returns: Shape
+
+
+class Tracer(Engine):
+    """Records one function."""
+
+    def __init__(self, routines: dict[tuple[Any, Shape], _Routine | None]) -> None:
+        super().__init__()
+        self._builder, self._routines = Builder(), routines
+        self._scopes, self._steps = [self.scope], [""]
+
+    @property
+    def b(self) -> Builder:
+        self._builder.origin = Origin(*user_line(), self._steps[-1])
+        return self._builder
+
+    def _node(self, word: Word) -> Node:
+        value = word.value
+        return value if isinstance(value, Node) else self._builder.const(word.type.ir, value)
+
+    def operation(self, op: str, operands: tuple[Word, ...], type: Type, attr: Any = None) -> Value:
+        return self.b.op(op, *map(self._node, operands), type=type, attr=attr)
+
+    def lookup(self, table: Table, index: Word) -> Value:
+        if isinstance(index.value, int):
+            return super().lookup(table, index)
+        return self.operation("lookup", (index,), Type("word", table.bits), table)
+
+    def load(self, type: Type, address: Word, access: Access) -> Value:
+        return self.b.load(type, self._node(address), access)
+
+    def store(self, address: Word, word: Word, access: Access) -> None:
+        self.b.store(self._node(address), self._node(word), access)
+
+    def scratch(self, size: int) -> Value:
+        return self.b.floating("scratch", nodes.POINTER, Scratch(size))
+
+    def enter_step(self, name: str) -> None:
+        self._steps.append(name)
+
+    def leave_step(self) -> None:
+        self._steps.pop()
+        self._name_locals()
+
+    def _name_locals(self) -> None:
+        """Carry the spec's own names into the generated code."""
+        for name, word in next(user_frames()).f_locals.items():
+            if isinstance(word, Word) and word.scope.is_open and name.isascii():
+                node = word.value
+                if isinstance(node, Node) and not node.is_floating:
+                    node.name = node.name or name.strip("_")
+
+    def _open(self) -> Scope:
+        self._builder.open()
+        self.scope = Scope(user_line())
+        self._scopes.append(self.scope)
+        return self.scope
+
+    def _require_innermost(self, scope: Scope) -> None:
+        if self.scope is not scope:
+            raise SourceError("`break` and `return` cannot leave a run-time loop or branch", self.scope.where)
+
+    def _close(self, scope: Scope) -> tuple[Block, dict[Var, Node]]:
+        """End a scope, undo what it did to outer variables, and return their values at its end."""
+        self._require_innermost(scope)
+        self._name_locals()
+        final = {variable: self._node(variable) for variable in scope.values_on_entry}
+        for variable, value in scope.values_on_entry.items():
+            variable._value = value
+        scope.is_open = False
+        self._scopes.pop()
+        self.scope = self._scopes[-1]
+        return self._builder.close(), final
+
+    def _assign(self, variables: Sequence[Var], values: Sequence[Node]) -> None:
+        for variable, value in zip(variables, values, strict=True):
+            variable.set(Word(variable.type, value))
+
+    def branch(self, condition: Condition) -> Iterator[bool]:
+        flag, origin, arms = self._node(condition.flag), self.b.origin, []
+        for holds in (True, False):
+            before, scope = Locals(), self._open()
+            yield holds
+            arms.append(self._close(scope))
+            before.refuse_rebound_words(scope.where)
+        variables = list(arms[0][1] | arms[1][1])
+        for block, final in arms:
+            block.yields = [final.get(variable) or self._node(variable) for variable in variables]
+        self._assign(variables, self._builder.join(flag, arms[0][0], arms[1][0], origin))
+
+    def _turns(
+        self, begin: Callable[[], T]
+    ) -> Generator[T, None, tuple[list[Var], list[Node], list[Node], Block]]:
+        """Trace a loop body until it is known which variables it changes, and at least twice: the second
+        turn exposes what a Python name tries to carry. Returns the variables, their initial values, the
+        values that stand for them in a turn, and the body."""
+        variables: list[Var] = []
+        before, after_last_turn = Locals(), None
+        while True:
+            initial = [self._node(variable) for variable in variables]
+            carried = [self.b.input(variable.type.ir, variable.name) for variable in variables]
+            scope = self._open()
+            self._assign(variables, carried)
+            yield begin()
+            body, final = self._close(scope)
+            before.refuse_rebound_words(scope.where)
+            if after_last_turn:
+                after_last_turn.refuse_changed_numbers(scope.where)
+                if len(final) == len(variables):
+                    body.yields = list(final.values())
+                    return variables, initial, carried, body
+            variables, after_last_turn = list(final), Locals()
+
+    def loop_while(self, condition: Callable[[], Condition]) -> Iterator[None]:
+        origin = self.b.origin
+        tests: list[tuple[Node, int]] = []
+
+        def test() -> None:
+            tests.append((self._node(condition().flag), self._builder.position))
+
+        variables, initial, carried, tail = yield from self._turns(test)
+        flag, split = tests[-1]
+        head, tail.statements = Block(tail.statements[:split], list(carried)), tail.statements[split:]
+        if any(not isinstance(s, Node) or s.op == "store" for s in head.statements):
+            raise SourceError("a loop's condition may only load and compute", origin.where)
+        results = self._builder.inputs_like(carried)
+        self._builder.append(Loop(initial, carried, head, flag, tail, results, origin))
+        self._assign(variables, results)
+
+    def count(self, start: Word, stop: Word, unroll: int) -> Iterator[Word]:
+        bounds, origin = (self._node(start), self._node(stop)), self.b.origin
+        index = self.b.input(nodes.SIZE)
+        variables, initial, carried, body = yield from self._turns(lambda: Word(usize, index))
+        results = self._builder.inputs_like(carried)
+        self._builder.append(Count(index, *bounds, initial, carried, body, results, origin, unroll=unroll))
+        self._assign(variables, results)
+
+    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], may_inline: bool) -> Any:
+        shape, words = flatten(arguments)
+        if len({word for word in words if isinstance(word, Var)}) < sum(isinstance(w, Var) for w in words):
+            raise SourceError(f"{function.__name__} is given the same Var, State or Pointer twice")
+        args = [self._node(word) for word in words]
+        if (key := (function, shape)) not in self._routines:
+            self._routines[key] = None
+            for scope in self._scopes:
+                scope.is_open = False
+            self._routines[key] = Tracer(self._routines)._routine(function, shape, may_inline)
+            for scope in self._scopes:
+                scope.is_open = True
+        if (routine := self._routines[key]) is None:
+            raise SourceError(f"{function.__name__} calls itself, which a routine cannot do")
+        results = self.b.call(routine.function, args)
+        changed = [word for word in map(words.__getitem__, routine.changed) if isinstance(word, Var)]
+        self._assign(changed, results[: len(changed)])
+        return routine.returns.build(iter(results[len(changed) :]))
+
+    def _routine(self, function: Callable[..., Any], shape: Shape, may_inline: bool) -> _Routine:
+        params = [self._builder.input(type.ir) for type in shape.types()]
+        with running(self):
+            remaining, names = iter(params), inspect.signature(function).parameters
+            arguments = [part.build(remaining, name.strip("_")) for part, name in zip(shape.parts, names)]  # noqa: B905
+            returns, results = flatten(function(*arguments))
+            self._require_innermost(self._scopes[0])
+            final = [self._node(word) for word in flatten(arguments)[1]]
+            changed = [position for position, node in enumerate(final) if node is not params[position]]
+            body = self._builder.close([*(final[i] for i in changed), *map(self._node, results)])
+        self.scope.is_open = False
+        name = function.__name__.strip("_") if function.__name__.isascii() else "routine"
+        return _Routine(Function(name, params, body, may_inline=may_inline), changed, returns)
+
+    def export(self, export: Export) -> Function:
+        kinds = export.arguments
+        params = [self._builder.input(type_of(kind).ir, name.rstrip("_")) for name, kind in kinds.items()]
+        with running(self), blaming_the_spec():
+            try:
+                status = invoke(export, params)
+            except SourceError as error:
+                if (error.file, error.line) == export.where:  # an early `return` is the better explanation
+                    self._require_innermost(self._scopes[0])
+                raise
+            self._require_innermost(self._scopes[0])
+            body = self._builder.close([] if status is None else [self._node(status)])
+        secrets = {i for i, kind in enumerate(kinds.values()) if isinstance(kind, Buffer) and kind.secret}
+        return Function(export.name, params, body, exported=True, secret_params=frozenset(secrets))
+
+
+def trace(spec: Spec) -> list[Function]:
+    routines: dict[tuple[Any, Shape], _Routine | None] = {}
+    exports = [Tracer(routines).export(export) for export in spec.exports.values()]
+    refuse_secret_control(exports)
+    return exports

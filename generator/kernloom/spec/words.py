@@ -1,0 +1,260 @@
+"""Fixed-width words, and the variables that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NoReturn, Self
+
+from kernloom.errors import SourceError
+from kernloom.ir import nodes
+from kernloom.ir.nodes import Node, Type
+from kernloom.ir.ops import COMPARISONS, MEANINGS, OPPOSITES, signed
+from kernloom.spec.engine import Value, current
+
+
+@dataclass(frozen=True, eq=False)
+class WordType:
+    """Call it to make a constant, or to convert a word of another type."""
+
+    name: str
+    ir: Type
+    signed: bool = False
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def size(self) -> int:
+        return self.ir.bits // 8
+
+    def __call__(self, source: Word | int) -> Word:
+        if not isinstance(source, Word):
+            return self.accept(source)
+        value, extends = source.value, source.type.signed
+        if isinstance(value, int):
+            return Word(self, (signed(value, source.type.ir.bits) if extends else value) & self.ir.mask)
+        extends = extends and self.ir.bits > source.type.ir.bits
+        return Word(self, current().operation("convert", (source,), self.ir, extends))
+
+    def accept(self, operand: Word | int) -> Word:
+        """`operand` as a word of this type. Only a Python integer adapts."""
+        if isinstance(operand, Word):
+            if operand.type is not self:
+                raise SourceError(f"{self} meets {operand.type}; convert one, as in {self}(word)")
+            return operand
+        if not isinstance(operand, int):
+            raise SourceError(f"expected a {self} or an int, not {type(operand).__name__}")
+        if not ~self.ir.mask <= operand <= self.ir.mask:
+            raise SourceError(f"{operand:#x} does not fit in a {self}")
+        return Word(self, operand & self.ir.mask)
+
+
+u8, u16, u32, u64 = (WordType(f"u{t.bits}", t) for t in (nodes.U8, nodes.U16, nodes.U32, nodes.U64))
+i32 = WordType("i32", nodes.U32, signed=True)
+usize = WordType("usize", nodes.SIZE)
+FLAG = WordType("condition", nodes.FLAG)
+
+
+def apply(op: str, type: WordType, *operands: Word) -> Value:
+    values = [operand.value for operand in operands]
+    for value in values:
+        if value.__class__ is Node:
+            return current().operation(op, operands, nodes.FLAG if op in COMPARISONS else type.ir)
+    return MEANINGS[op](type.ir.bits, *values)
+
+
+def _binary(op: str, reflected: bool = False) -> Callable[[Word, Word | int], Word]:
+    def method(self: Word, other: Word | int) -> Word:
+        type = self.type
+        other = type.accept(other)
+        return Word(type, apply(op, type, other, self) if reflected else apply(op, type, self, other))
+
+    return method
+
+
+class Word:
+    """An immutable value. Arithmetic wraps around, and both operands must have one type."""
+
+    __slots__ = ("_value", "scope", "type")
+
+    def __init__(self, type: WordType, value: Value) -> None:
+        self.type, self._value, self.scope = type, value, current().scope
+
+    @property
+    def value(self) -> Value:
+        if not self.scope.is_open:
+            raise SourceError(
+                "this word was made in another routine, another turn of a run-time loop, or a block that "
+                "has ended; a Python name carries nothing across those, so use a Var or an argument"
+            )
+        return self._value
+
+    __and__ = __rand__ = _binary("and")
+    __or__ = __ror__ = _binary("or")
+    __xor__ = __rxor__ = _binary("xor")
+    __add__ = __radd__ = _binary("add")
+    __mul__ = __rmul__ = _binary("mul")
+    __sub__, __rsub__ = _binary("sub"), _binary("sub", reflected=True)
+
+    def __invert__(self) -> Word:
+        return Word(self.type, apply("not", self.type, self))
+
+    def __neg__(self) -> Word:
+        return 0 - self
+
+    def _shift(self, op: str, distance: Word | int) -> Word:
+        if isinstance(distance, int) and not 0 <= distance < self.type.ir.bits:
+            raise SourceError(f"a {self.type} shifts by 0 to {self.type.ir.bits - 1}, not by {distance}")
+        return Word(self.type, apply(op, self.type, self, u32(distance)))
+
+    def __lshift__(self, distance: Word | int) -> Word:
+        return self._shift("shl", distance)
+
+    def __rshift__(self, distance: Word | int) -> Word:
+        return self._shift("sar" if self.type.signed else "shr", distance)
+
+    def ror(self, distance: Word | int) -> Word:
+        return self._shift("ror", distance % self.type.ir.bits if isinstance(distance, int) else distance)
+
+    def rol(self, distance: Word | int) -> Word:
+        return self.ror(-distance)
+
+    def _order(self, op: str) -> str:
+        return op + ("s" if self.type.signed else "u")
+
+    def __eq__(self, other: Word | int) -> Condition:  # type: ignore[override]
+        return Condition("eq", self, self.type.accept(other))
+
+    def __ne__(self, other: Word | int) -> Condition:  # type: ignore[override]
+        return Condition("ne", self, self.type.accept(other))
+
+    def __lt__(self, other: Word | int) -> Condition:
+        return Condition(self._order("lt"), self, self.type.accept(other))
+
+    def __le__(self, other: Word | int) -> Condition:
+        return Condition(self._order("le"), self, self.type.accept(other))
+
+    def __gt__(self, other: Word | int) -> Condition:
+        return Condition(self._order("lt"), self.type.accept(other), self)
+
+    def __ge__(self, other: Word | int) -> Condition:
+        return Condition(self._order("le"), self.type.accept(other), self)
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> NoReturn:
+        raise SourceError("Python's `if` cannot see a run-time word; use when(), branch() or select()")
+
+    def __index__(self) -> NoReturn:
+        raise SourceError("Python needs a number here, but this is a run-time word; use count() or a Table")
+
+    def __repr__(self) -> str:
+        return f"{self.type}({self._value:#x})" if isinstance(self._value, int) else f"<{self.type}>"
+
+    def frozen(self) -> Word:
+        return Word(self.type, self.value)
+
+
+class Condition:
+    """The outcome of a comparison. `~` negates it; `&` and `|` evaluate both sides."""
+
+    def __init__(self, op: str, left: Word, right: Word) -> None:
+        self._op, self._left, self._right = op, left.frozen(), right.frozen()
+
+    @property
+    def flag(self) -> Word:
+        return Word(FLAG, apply(self._op, self._left.type, self._left, self._right))
+
+    def __invert__(self) -> Condition:
+        return Condition(OPPOSITES[self._op], self._right, self._left)
+
+    def __and__(self, other: Condition) -> Condition:
+        return select(self, select(other, u32(1), 0), 0) != 0
+
+    def __or__(self, other: Condition) -> Condition:
+        return ~(~self & ~other)
+
+    def __bool__(self) -> NoReturn:
+        raise SourceError("Python's `if` cannot see a run-time condition; use when(), branch() or select()")
+
+
+def as_condition(condition: object) -> Condition:
+    if not isinstance(condition, Condition):
+        raise SourceError(f"expected a comparison of words, such as `x != 0`, not {type(condition).__name__}")
+    return condition
+
+
+def select(condition: Condition, yes: Word | int, no: Word | int) -> Word:
+    """`yes` if the condition holds, else `no`, without a branch."""
+    model = yes if isinstance(yes, Word) else no
+    if not isinstance(model, Word):
+        raise SourceError("select() needs a word to take its type from; write one choice as u32(...)")
+    type = model.type
+    return Word(type, apply("select", type, as_condition(condition).flag, type.accept(yes), type.accept(no)))
+
+
+def reveal(condition: Condition) -> Condition:
+    """Declare a condition on secrets public, so that a branch may depend on it."""
+    return Word(u32, apply("reveal", u32, select(condition, u32(1), 0))) != 0
+
+
+def _in_place(operator: Callable[[Word, Word | int], Word]) -> Callable[[Var, Word | int], Var]:
+    return lambda self, other: self.set(operator(self, other))
+
+
+class Var(Word):
+    """A word that can change, and so can carry a value through run-time loops and branches."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, initial: Word, name: str = "") -> None:
+        if not isinstance(initial, Word):
+            raise SourceError("a Var takes its type from its first value; write Var(u32(0)), not Var(0)")
+        super().__init__(initial.type, initial.value)
+        self.name = name
+        self.set(initial)
+
+    def set(self, word: Word | int) -> Self:
+        old, new, scope = self.value, self.type.accept(word).value, current().scope
+        if scope is not self.scope:
+            scope.values_on_entry.setdefault(self, old)
+        if isinstance(new, Node) and not new.is_floating:
+            new.name = new.name or self.name
+        self._value = new
+        return self
+
+    __iand__, __ior__, __ixor__ = map(_in_place, (Word.__and__, Word.__or__, Word.__xor__))
+    __iadd__, __isub__, __imul__ = map(_in_place, (Word.__add__, Word.__sub__, Word.__mul__))
+    __ilshift__, __irshift__ = map(_in_place, (Word.__lshift__, Word.__rshift__))
+
+
+class State:
+    """A row of variables, named `name0`, `name1` and so on. It lives in registers as far as they go."""
+
+    def __init__(self, name: str, words: Iterable[Word]) -> None:
+        self.name = name
+        self.cells = [Var(word, f"{name}{position}") for position, word in enumerate(words)]
+
+    def _cell(self, position: int) -> Var:
+        if not -len(self) <= position.__index__() < len(self):
+            raise SourceError(f"index {position} is outside {self.name}, of {len(self)} words")
+        return self.cells[position]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __iter__(self) -> Iterator[Word]:
+        return iter([cell.frozen() for cell in self.cells])
+
+    def __getitem__(self, position: int) -> Word:
+        return self._cell(position).frozen()
+
+    def __setitem__(self, position: int, word: Word | int) -> None:
+        self._cell(position).set(word)
+
+    def set(self, *words: Word) -> None:
+        if len(words) != len(self):
+            raise SourceError(f"{self.name} has {len(self)} words, not {len(words)}")
+        for cell, word in zip(self.cells, [word.frozen() for word in words], strict=True):
+            cell.set(word)

@@ -1,0 +1,35 @@
+"""The permutation Ascon-p (NIST SP 800-232).
+
+It is a building block. On its own it protects nothing.
+"""
+
+from parts import ascon_p
+
+from kernloom.spec import InOut, Number, Pointer, State, Var, Word, benchmark, export, i32, known_answer, u64, when
+
+
+@export(state=InOut(5, element=u64), rounds=Number(range(1, 13)), returns_status=True)
+def permute(state: Pointer, rounds: Word) -> Word:
+    """Applies the last `rounds` rounds to the state."""
+    status = Var(i32(-1), "status")
+    for _ in when(rounds - 1 < 12):
+        S = State("S", [state[i] for i in range(5)])
+        ascon_p.permute(S, rounds)
+        for i in range(5):
+            state[i] = S[i]
+        status.set(0)
+    return status
+
+
+# The standard lists this as the state of Ascon-Hash256 after its initialization.
+known_answer(
+    permute,
+    state=[0x0000080100CC0002, 0, 0, 0, 0],
+    rounds=12,
+    gives={
+        "state": [0x9B1E5494E934D681, 0x4BC3A01E333751D2, 0xAE65396C6B34B81A, 0x3C7FD4A4D56A4DB3, 0x1A5C464906C5976D]
+    },
+)
+
+for rounds in (12, 8, 6):
+    benchmark(permute, rounds=rounds)

@@ -1,0 +1,1 @@
+"""What several specs share. A user's spec can import these too."""
