@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Collection, Sequence
+from itertools import count
+
+from kernloom.ir.nodes import Function
 
 
 def comment_text(text: str) -> str:
@@ -12,3 +16,16 @@ def comment_text(text: str) -> str:
     line = re.sub(r"\s+", " ", letters).strip().encode("ascii", "backslashreplace").decode()
     line = re.sub(r"[\x00-\x1f\x7f]", " ", line)
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", line).rstrip("\\ ")
+
+
+def unique(name: str, taken: Collection[str]) -> str:
+    """`name`, or else the first of `name_2`, `name_3` and so on that is free."""
+    return next(candidate for n in count(1) if (candidate := name if n == 1 else f"{name}_{n}") not in taken)
+
+
+def symbols_of(functions: Sequence[Function], prefix: str) -> dict[Function, str]:
+    """Exports keep their names. Routines may share one, and then get a number."""
+    symbols: dict[Function, str] = {}
+    for function in sorted(functions, key=lambda function: not function.exported):
+        symbols[function] = unique(f"{prefix}_{function.name}", [*symbols.values(), f"{prefix}_selftest"])
+    return symbols

@@ -1,0 +1,1 @@
+"""Instructions on registers, and the passes over them that do not depend on an instruction set."""

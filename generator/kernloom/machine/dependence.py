@@ -1,0 +1,35 @@
+"""Which instructions must keep their order."""
+
+from __future__ import annotations
+
+from kernloom.machine.code import InFrame, Instruction
+
+BARRIERS = ("call", "return", "multiple")
+
+
+def _span(instruction: Instruction) -> tuple[object, int] | None:
+    """The base and the offset of a plain access."""
+    match instruction.operands[1:]:
+        case (_, InFrame(slot, offset)):
+            return slot, offset
+        case (base, int(offset)):
+            return base, offset
+    return None
+
+
+def _may_overlap(a: Instruction, b: Instruction) -> bool:
+    if a.region or b.region:
+        return a.region is b.region
+    first, second = _span(a), _span(b)
+    # If the base changes between the two, they are already ordered through that change.
+    if first and second and first[0] is second[0]:
+        return first[1] < second[1] + b.form.width and second[1] < first[1] + a.form.width
+    return True
+
+
+def must_keep_order(a: Instruction, b: Instruction) -> bool:
+    if a.kind in BARRIERS or b.kind in BARRIERS:
+        return True
+    if any(r in b.reads or r in b.writes for r in a.writes) or any(r in a.reads for r in b.writes):
+        return True
+    return bool(a.form.width and b.form.width) and "store" in (a.kind, b.kind) and _may_overlap(a, b)

@@ -1,0 +1,33 @@
+"""From instructions on virtual registers to instructions on a machine's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kernloom.machine.allocate import allocate
+from kernloom.machine.coalesce import coalesce
+from kernloom.machine.code import Procedure
+from kernloom.machine.flow import tidy_flow
+from kernloom.machine.moves import settle
+from kernloom.machine.recolour import recolour
+from kernloom.machine.schedule import list_schedule, order_by_strands
+from kernloom.machine.target import InstructionSet, Pipeline
+
+
+def schedule_and_allocate(
+    procedures: Sequence[Procedure], isa: InstructionSet, pipeline: Pipeline, schedule: str, goal: str
+) -> None:
+    """`procedures` lists each callee before its callers. They arrive with their halves interleaved."""
+    for procedure in procedures:
+        coalesce(procedure)
+        if schedule != "interleaved":
+            order_by_strands(procedure)
+        if schedule == "list":
+            list_schedule(procedure, pipeline, len(isa.allocatable) - (not procedure.exported))
+        allocate(procedure, isa)
+    recolour(procedures, isa, goal)
+    for procedure in procedures:
+        settle(procedure, isa)
+        tidy_flow(procedure)
+        if schedule == "list":
+            list_schedule(procedure, pipeline, len(isa.allocatable))

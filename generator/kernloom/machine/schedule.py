@@ -1,0 +1,119 @@
+"""Orders the instructions of each block.
+
+The list scheduler walks a block in its leanest order and pulls later instructions forward wherever the
+core's timing rewards that and registers allow it: loads into runs, and independent work into stalls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from kernloom.machine.code import FLAGS, BasicBlock, Instruction, Procedure, Register
+from kernloom.machine.dependence import BARRIERS, must_keep_order
+from kernloom.machine.liveness import LOOP_EXIT, Liveness, live_after_each
+from kernloom.machine.strands import separate_strands
+from kernloom.machine.target import Pipeline, timed
+
+_LOOKAHEAD = 28
+_REACH = 6  # of a move that only fills a stall
+
+Order = list[Instruction]
+
+
+class _BlockScheduler:
+    def __init__(self, block: BasicBlock, liveness: Liveness, pipeline: Pipeline, registers: int) -> None:
+        self.order, self._pipeline, self._registers = list(block.instructions), pipeline, registers
+        self._timed = {instruction: timed(instruction) for instruction in self.order}
+        self._live = liveness.after_each(block)
+        # What waits beyond the loop can spill there at little cost, so it takes no register here.
+        mentioned = {register for instruction in self.order for register in instruction.registers}
+        self._idle = {FLAGS} | {
+            register
+            for register, distance in liveness.at_end[block].items()
+            if register not in mentioned and (distance >= LOOP_EXIT or register.recipe)
+        }
+
+    def _cycles(self, start: int, window: Order) -> int:
+        end = start + len(window)
+        around = [self._timed[i] for i in (*self.order[max(start - 1, 0) : start], *window, *self.order[end : end + 1])]
+        first = self._pipeline.cycles(None, around[0]) if start == 0 else 0
+        return first + sum(self._pipeline.cycles(a, b) for a, b in pairwise(around))
+
+    def _pressure(self, lives: Sequence[frozenset[Register]]) -> int:
+        return max(sum(not r.is_pinned and r not in self._idle for r in live) for live in lives)
+
+    def _try(self, start: int, window: Order, gain: int = 1) -> bool:
+        """Put `window` at `start`, if that saves `gain` cycles and the registers suffice."""
+        span = slice(start, start + len(window))
+        if self._cycles(start, window) > self._cycles(start, self.order[span]) - gain:
+            return False
+        lives = live_after_each(window, self._live[span.stop - 1])
+        if self._pressure(lives) > max(self._registers, self._pressure(self._live[span])):
+            return False
+        self.order[span], self._live[span] = window, lives
+        return True
+
+    def _joined(self, start: int, end: int, position: int) -> Iterator[Order]:
+        """Orders in which the load at `position` is part of the run from `start` to `end`."""
+        run, pulled, rest = self.order[start:end], [self.order[position]], list[Instruction]()
+        for instruction in reversed(self.order[end:position]):
+            is_needed = any(must_keep_order(instruction, later) for later in pulled)
+            (pulled if is_needed else rest).insert(0, instruction)
+        *needed, load = pulled
+        if not any(i.kind == "load" or must_keep_order(member, i) for i in needed for member in run):
+            yield [*needed, *run, load, *rest]
+            if not any(must_keep_order(member, load) for member in run):
+                yield [*needed, load, *run, *rest]
+
+    def gather_loads(self) -> None:
+        start = 0
+        while start < len(self.order):
+            end = start
+            while end < len(self.order) and self.order[end].kind == "load":
+                end += 1
+            for position in range(end + 1, min(end + _LOOKAHEAD, len(self.order))) if end > start else ():
+                if self.order[position].kind in BARRIERS:
+                    break
+                first = self.order[start]
+                is_load = self.order[position].kind == "load" and position > end
+                if is_load and any(self._try(start, order) for order in self._joined(start, end, position)):
+                    length = end - start + 1
+                    start = self.order.index(first, start)
+                    start -= self.order[start - 1].kind == "load" and start > 0
+                    end = start + length
+            start = end + 1
+
+    def _moves_near(self, position: int) -> Iterator[tuple[int, Order]]:
+        """Each legal move of one instruction to just before `position`, or out of the pair that ends there."""
+        order, low, high = self.order, max(position - _REACH, 0), min(position + _REACH, len(self.order))
+        moves = [(source, position) for source in range(position + 1, high)]
+        moves += [(source, position - 1) for source in range(position - 2, low - 1, -1)]
+        moves += [(position - 1, target) for target in range(position - 2, low - 1, -1)]
+        moves += [(position, target) for target in range(position + 1, high)]
+        for source, target in moves:
+            passed = order[target:source] if target < source else order[source + 1 : target + 1]
+            if not any(must_keep_order(order[source], other) for other in passed):
+                yield min(source, target), [order[source], *passed] if target < source else [*passed, order[source]]
+
+    def fill_stalls(self) -> None:
+        for position in range(1, len(self.order)):
+            before, here = self._timed[self.order[position - 1]], self._timed[self.order[position]]
+            if before.results & here.address:
+                any(self._try(start, window) for start, window in self._moves_near(position))
+
+
+def order_by_strands(procedure: Procedure) -> None:
+    for block in procedure.blocks:
+        block.instructions = separate_strands(block.instructions)
+
+
+def list_schedule(procedure: Procedure, pipeline: Pipeline, registers: int) -> None:
+    """Works before allocation, where `registers` limits it, and again after, for the spill code."""
+    liveness = Liveness(procedure)
+    for block in procedure.blocks:
+        if any(instruction.form.width for instruction in block.instructions):
+            scheduler = _BlockScheduler(block, liveness, pipeline, registers)
+            scheduler.gather_loads()
+            scheduler.fill_stalls()
+            block.instructions = scheduler.order

@@ -1,0 +1,38 @@
+"""Untangles the independent strands of each step, such as the two halves of a split word."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from kernloom.machine.code import Instruction, Register
+from kernloom.machine.dependence import BARRIERS
+
+
+def _one_after_another(instructions: Sequence[Instruction]) -> list[Instruction]:
+    strand = list(range(len(instructions)))  # a forest; each root is the first instruction of its strand
+
+    def root(position: int) -> int:
+        while strand[position] != position:
+            strand[position] = position = strand[strand[position]]
+        return position
+
+    writer: dict[Register | None, int] = {}  # None stands for memory
+    readers: dict[Register | None, list[int]] = {}
+    for position, instruction in enumerate(instructions):
+        reads: list[Register | None] = [*instruction.reads, *[None] * (instruction.kind == "load")]
+        writes: list[Register | None] = [*instruction.writes, *[None] * (instruction.kind == "store")]
+        earlier = [writer[r] for r in (*reads, *writes) if r in writer]
+        for other in earlier + [reader for r in writes for reader in readers.pop(r, ())]:
+            first, second = sorted((root(other), root(position)))
+            strand[second] = first
+        for register in reads:
+            readers.setdefault(register, []).append(position)
+        writer.update(dict.fromkeys(writes, position))
+    return [instructions[position] for position in sorted(range(len(instructions)), key=root)]
+
+
+def separate_strands(instructions: Sequence[Instruction]) -> list[Instruction]:
+    """Finishing one strand before the next begins keeps the fewest values alive."""
+    steps = groupby(instructions, key=lambda i: i if i.kind in BARRIERS else i.origin.step)
+    return [instruction for _, step in steps for instruction in _one_after_another(list(step))]

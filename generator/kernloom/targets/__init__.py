@@ -1,0 +1,1 @@
+"""The back ends. Only these know an instruction set."""

@@ -1,0 +1,83 @@
+"""Prints a listing in GNU syntax, with the spec's names for registers and its steps as comments."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from kernloom.ir.nodes import Table
+from kernloom.machine.code import Instruction, Register
+from kernloom.targets.thumb2.listing import Line, Listing
+from kernloom.targets.thumb2.operands import PC, SP, HalfAddress
+from kernloom.text import comment_text
+
+_FEWEST_USES_FOR_AN_ALIAS = 3
+# What an assembler or the preprocessor already knows by such a name.
+_BUILT_IN = re.compile(
+    r"([a-z]|cr|mv[a-z]*|w[a-z]*|acc)\d+|sp|lr|pc|ip|fp|sl|sb|wr|ls[lr]|as[lr]|ror|rrx|[acs]psr\w*|fp\w+|vpr|zr"
+    r"|eq|ne|cs|hs|cc|lo|mi|pl|v[sc]|hi|ls|[gl][et]|al|linux|unix|_.*",
+    re.IGNORECASE,
+)
+
+
+def _aliases(listing: Listing) -> dict[str, tuple[str, Register]]:
+    """For each of the spec's names: its spelling here, and the register that holds it most often."""
+    uses = Counter(
+        (name, operand)
+        for line in listing.lines
+        if isinstance(line, Line)
+        for name, operand in zip(line.instruction.names, line.instruction.operands, strict=False)
+        if name and name != operand.name
+    )
+    homes: dict[str, tuple[str, Register]] = {}
+    for (name, register), count in uses.most_common():
+        spelling = name + "_" * bool(_BUILT_IN.fullmatch(name))
+        is_new = all(spelling.lower() != other.lower() for other, _ in homes.values())
+        if count >= _FEWEST_USES_FOR_AN_ALIAS and is_new and name.isidentifier() and name.isascii():
+            homes[name] = spelling, register
+    return dict(sorted(homes.items()))
+
+
+def instruction_text(
+    instruction: Instruction, tables: dict[Table, str], aliases: dict[str, tuple[str, Register]]
+) -> str:
+    def operand(position: int, value: Any) -> str:
+        if isinstance(value, Register):
+            spelling, home = aliases.get("".join(instruction.names[position : position + 1]), ("", None))
+            return spelling if home is value else value.name
+        if isinstance(value, HalfAddress):
+            return f":{'upper' if value.is_upper else 'lower'}16:{tables[value.table]}"
+        is_bits = instruction.kind == "alu" and SP not in instruction.operands and isinstance(value, int)
+        return hex(value) if is_bits and value > 32 else str(value)
+
+    mnemonic = instruction.form.mnemonic + "s" * instruction.sets_flags + instruction.condition
+    operands = instruction.form.syntax.format(*(operand(*pair) for pair in enumerate(instruction.operands)))
+    return f"{mnemonic:7} {operands.replace(', #0]', ']')}"
+
+
+def _unwinding(instruction: Instruction) -> Iterator[str]:
+    mnemonic, operands = instruction.form.mnemonic, instruction.operands
+    if mnemonic == "push":
+        yield f".cfi_adjust_cfa_offset {4 * len(operands)}"
+        yield "; ".join(f".cfi_rel_offset {register.name}, {4 * i}" for i, register in enumerate(operands))
+    elif operands[0] is SP:
+        yield f".cfi_adjust_cfa_offset {operands[2] if mnemonic == 'sub' else -operands[2]}"
+
+
+def listing_text(listing: Listing, tables: dict[Table, str]) -> str:
+    aliases, step = _aliases(listing), ""
+    text = [f"    {spelling:12} .req {register.name}" for spelling, register in aliases.values()]
+    for line in listing.lines:
+        if isinstance(line, str):
+            text.append(f"{line}:")
+            continue
+        if line.instruction.origin.step not in ("", step) and PC not in line.instruction.operands:
+            step = line.instruction.origin.step
+            text.append(f"    /* {comment_text(step)} */")
+        text.append("    " + instruction_text(line.instruction, tables, aliases))
+        text += ["    " + directive for directive in _unwinding(line.instruction)]
+    if aliases:
+        text += [f"    .unreq {spelling}" for spelling, _ in aliases.values()]
+    return "\n".join(text)

@@ -1,0 +1,187 @@
+"""Chooses Thumb-2 instructions: the shifter, inverted operands, immediates, bit fields and addressing modes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from kernloom.ir.nodes import Function, Node
+from kernloom.ir.ops import COMMUTATIVE, COMPARISONS, SHIFTS, signed
+from kernloom.ir.simplify import amount_of, constant_of
+from kernloom.machine.code import CONSTANTS, FLAGS, InFrame, Instruction, Procedure, Register
+from kernloom.machine.selection import Selector
+from kernloom.targets.thumb2.cores import Core
+from kernloom.targets.thumb2.isa import THUMB2, load_constant
+from kernloom.targets.thumb2.operands import OPPOSITE, SHIFT_NAMES, SP, HalfAddress, Shift
+from kernloom.targets.thumb2.table import make, try_make
+
+_ONES = 0xFFFFFFFF
+_MNEMONICS = {"and": "and", "or": "orr", "xor": "eor", "add": "add", "sub": "sub"}
+_INVERTING = {"and": "bic", "or": "orn"}
+# The condition after `cmp a, b`, and after `cmp b, a`.
+_CONDITIONS = {
+    "eq": ("eq", "eq"), "ne": ("ne", "ne"), "ltu": ("lo", "hi"), "leu": ("ls", "hs"),
+    "lts": ("lt", "gt"), "les": ("le", "ge"),
+}  # fmt: skip
+
+Candidates = Iterator[Instruction | None]  # best first; None where the operands cannot be encoded
+
+
+def _field_of(mask: int) -> tuple[int, int] | None:
+    """The start and the width, if the set bits are contiguous."""
+    start = (mask & -mask).bit_length() - 1
+    return (start, mask.bit_count()) if mask and mask >> start == (1 << mask.bit_count()) - 1 else None
+
+
+class Thumb2Selector(Selector):
+    def __init__(self, core: Core, procedures: dict[Function, Procedure], secrets: set[Node]) -> None:
+        super().__init__(THUMB2, procedures, secrets)
+        self._core = core
+
+    def recipe(self, node: Node) -> Callable[[Register], list[Instruction]]:
+        if node.op == "const":
+            return lambda r: load_constant(r, node.attr)
+        if node.op == "scratch":
+            return lambda r: [make("add", r, SP, InFrame(self.buffer(node.attr)))]
+        return lambda r: [make("movw", r, HalfAddress(node.attr, False)), make("movt", r, HalfAddress(node.attr, True))]
+
+    def _is(self, node: Node, op: str) -> bool:
+        return node.op == op and self.is_near(node)
+
+    def _is_shift(self, node: Node, *ops: str) -> bool:
+        return amount_of(node, *ops) is not None and self.is_near(node)
+
+    def _flexible(self, node: Node) -> tuple[Any, ...]:
+        """`node` as a last operand, with its shift folded in."""
+        if self._is_shift(node):
+            return self.register(node.args[0]), Shift(node.op, node.args[1].attr)
+        return (self.register(node),)
+
+    def _emit_best(self, candidates: Candidates) -> None:
+        self.emit(next(candidate for candidate in candidates if candidate))
+
+    def node(self, node: Node) -> None:
+        if node.op in ("load", "store"):
+            self._access(node)
+        elif node.op == "select":
+            self._select(node)
+        elif node.op not in COMPARISONS and not self._insert(node):  # a comparison is made where it is used
+            self._emit_best(self._operation(self.register(node), node))
+
+    def _operation(self, d: Register, node: Node) -> Candidates:
+        op, x, y = node.op, node.args[0], node.args[-1]
+        if op in SHIFTS:
+            yield make(SHIFT_NAMES[op], d, self.register(x), y.constant or self.register(y))
+        elif op == "not":
+            yield make("mvn", d, *self._flexible(x))
+        elif op == "bswap":
+            yield make("rev", d, self.register(x))
+        elif op == "mul":
+            if y.constant and (y.constant + 1).bit_count() == 1:
+                yield try_make("rsb", d, self.register(x), self.register(x), Shift("shl", y.constant.bit_length()))
+            if y.constant and (y.constant - 1).bit_count() == 1:
+                yield try_make("add", d, self.register(x), self.register(x), Shift("shl", y.constant.bit_length() - 1))
+            yield make("mul", d, self.register(x), self.register(y))
+        else:
+            if y.constant is not None:
+                yield from self._with_constant(d, op, x, y.constant)
+            yield from self._with_registers(d, op, x, y)
+
+    def _with_constant(self, d: Register, op: str, x: Node, constant: int) -> Candidates:
+        n = self.register(x)
+        if op == "add" and x.op == "scratch":
+            yield try_make("add", d, SP, InFrame(self.buffer(x.attr), constant) if constant < 4096 else None)
+        if op == "add":
+            positive = signed(constant, 32) >= 0
+            mnemonic, size = ("add", constant) if positive else ("sub", -constant & _ONES)
+            yield try_make(mnemonic, d, n, size) or try_make(mnemonic + "w", d, n, size)
+        is_low_field = op == "and" and (constant + 1).bit_count() == 1
+        if is_low_field and self._is_shift(x, "shr", "ror") and x.args[1].attr + constant.bit_length() <= 32:
+            yield make("ubfx", d, self.register(x.args[0]), x.args[1].attr, constant.bit_length())
+        if is_low_field and constant in (0xFF, 0xFFFF):
+            yield make("uxtb" if constant == 0xFF else "uxth", d, n)
+        yield try_make(_MNEMONICS[op], d, n, constant)
+        if op in _INVERTING:
+            yield try_make(_INVERTING[op], d, n, constant ^ _ONES)
+        if is_low_field:
+            yield make("ubfx", d, n, 0, constant.bit_length())
+
+    def _with_registers(self, d: Register, op: str, x: Node, y: Node) -> Candidates:
+        for first, second in ((x, y), (y, x)):
+            if op in _INVERTING and self._is(second, "not"):
+                yield make(_INVERTING[op], d, self.register(first), *self._flexible(second.args[0]))
+        if op == "sub" and x.constant is not None:
+            yield try_make("rsb", d, self.register(y), x.constant)
+        if self._is_shift(x) and not self._is_shift(y):
+            yield make(_MNEMONICS[op] if op in COMMUTATIVE else "rsb", d, self.register(y), *self._flexible(x))
+        yield make(_MNEMONICS[op], d, self.register(x), *self._flexible(y))
+
+    def _insert(self, node: Node) -> bool:
+        """`x & ~field | y`, where y lies within the field."""
+        if node.op != "or" or not self.is_near(node.args[0]):
+            return False
+        (kept, y), d = node.args, self.register(node)
+        hole = (constant_of(kept, "and") or _ONES) ^ _ONES
+        if not (field := _field_of(hole)) or y.possible_bits & ~hole:
+            return False
+        x, start = self.register(kept.args[0]), field[0]
+        if "dsp" in self._core.features and field[1] == 16 and self._is_shift(y, "shl" if start else "shr"):
+            name, op = ("pkhbt", "shl") if start else ("pkhtb", "sar")
+            if start in (0, 16) and y.args[1].attr == 16:
+                self.emit(make(name, d, x, self.register(y.args[0]), Shift(op, 16)))
+                return True
+        if start and not (self._is_shift(y, "shl") and y.args[1].attr == start):
+            return False
+        self.copy(d, x)
+        self.emit(make("bfi", d, self.register(y.args[0] if start else y), *field))
+        return True
+
+    def _addresses(self, address: Node) -> Iterator[tuple[Any, ...]]:
+        base, index = address.args if address.op == "add" else (address, None)
+        offset = 0 if index is None else None if index.constant is None else signed(index.constant, 32)
+        if base.op == "scratch" and offset is not None:
+            yield SP, InFrame(self.buffer(base.attr), offset)
+        if index and self.is_near(address):
+            if offset is not None:
+                yield self.register(base), offset
+            else:
+                yield self.register(base), *self._flexible(index)
+                yield self.register(base), self.register(index)
+        yield self.register(address), 0
+
+    def _access(self, node: Node) -> None:
+        address, access = node.args[0], node.attr
+        data = self.register(node if node.op == "load" else node.args[1])
+        sign = "s" if access.signed and access.size < 4 and node.op == "load" else ""
+        mnemonic = ("ldr" if node.op == "load" else "str") + sign + {1: "b", 2: "h", 4: ""}[access.size]
+        fields = {"region": CONSTANTS if address.type.kind == "constant" else None, "is_aligned": access.aligned}
+        self._emit_best(try_make(mnemonic, data, *place, **fields) for place in self._addresses(address))
+
+    def _comparisons(self, condition: Node) -> Iterator[tuple[Instruction | None, str]]:
+        (x, y), (straight, exchanged) = condition.args, _CONDITIONS[condition.op]
+        if y.constant == 0 and straight in ("eq", "ne") and self._is(x, "and"):
+            n, m = x.args
+            yield try_make("tst", self.register(n), m.constant), straight
+        for first, second, name in ((x, y, straight), (y, x, exchanged)):
+            if second.constant is not None:
+                yield try_make("cmp", self.register(first), second.constant), name
+                yield try_make("cmn", self.register(first), -second.constant & _ONES), name
+        yield make("cmp", self.register(x), *self._flexible(y)), straight
+
+    def compare(self, condition: Node) -> str:
+        test, name = next((test, name) for test, name in self._comparisons(condition) if test)
+        last = next((i for i in reversed(self.current.instructions) if FLAGS in i.writes), None)
+        if not last or (last.form, last.operands) != (test.form, test.operands):
+            self.emit(test)
+        return name
+
+    def _select(self, node: Node) -> None:
+        (condition, yes, no), d = node.args, self.register(node)
+        name = self.compare(condition)
+        if no.constant is not None and yes.constant is None:
+            yes, no, name = no, yes, OPPOSITE[name]
+        self.copy(d, self.register(no))
+        loads = load_constant(d, yes.constant) if yes.constant is not None else []
+        move = loads[0] if len(loads) == 1 else make("mov", d, self.register(yes))
+        self.emit(replace(move, condition=name))

@@ -1,0 +1,196 @@
+"""The Thumb-2 instruction table. The selector, the DSL, the size model and the simulator all read it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from kernloom.machine.code import InFrame, Instruction
+from kernloom.machine.forms import Form, Kind, Role, Short
+from kernloom.targets.thumb2.operands import (
+    ANY_SHIFT,
+    BASE,
+    FRAME_OFFSET,
+    HALFWORD,
+    IMMEDIATE,
+    INCREMENT,
+    LABEL,
+    NEW_STACK,
+    OFFSET,
+    RESULT,
+    SHIFT_NAMES,
+    SOURCE,
+    SP,
+    STACK,
+    UPDATED,
+    number,
+    shift,
+)
+
+
+def _below(limit: int, step: int = 1, on_stack: bool = False) -> Callable[[Sequence[Any]], bool]:
+    """Whether the last operand fits a narrow field. A frame offset that is not known yet is taken to."""
+    return lambda operands: (SP in operands) == on_stack and (
+        isinstance(operands[-1], InFrame) or operands[-1] in range(0, limit * step, step)
+    )
+
+
+def _form(mnemonic: str, *roles: Role, **fields: Any) -> Form:
+    marks = ["" if role.reads or role.writes or " by " in role.expects else "#" for role in roles]
+    return Form(mnemonic, ", ".join(f"{mark}{{{i}}}" for i, mark in enumerate(marks)), roles, **fields)
+
+
+_IN_PLACE = Short((0, 1, 2), (0, 1), sets_flags=True)
+_EITHER_IN_PLACE = (_IN_PLACE, Short((0, 1, 2), (0, 2), sets_flags=True))
+_THREE_LOW = Short((0, 1, 2), sets_flags=True)
+_SMALL_STEP = (Short((0, 1), fits=_below(8), sets_flags=True), Short((0, 1), (0, 1), _below(256), True))
+_TWO_LOW = (Short((0, 1)),)
+
+
+def _flexible(
+    mnemonic: str,
+    leading: tuple[Role, ...],
+    by_register: tuple[Short, ...] = (),
+    by_immediate: tuple[Short, ...] = (),
+    **fields: Any,
+) -> Iterator[Form]:
+    """An instruction whose last operand is a register, a shifted register or an immediate."""
+    fields.setdefault("flags", "optional" if leading[0].writes else "always")
+    yield _form(mnemonic, *leading, SOURCE, shorts=by_register, **fields)
+    yield _form(mnemonic, *leading, IMMEDIATE, shorts=by_immediate, **fields)
+    if mnemonic != "mov":  # a shifted move has the shift's own name
+        yield _form(mnemonic, *leading, SOURCE, ANY_SHIFT, **fields)
+
+
+def _plus(w: Any, a: Any, b: Any, carry: Any) -> tuple[Any, Any, Any]:
+    return a, b, 0
+
+
+def _minus(w: Any, a: Any, b: Any, carry: Any) -> tuple[Any, Any, Any]:
+    return a, w("not", b), 1
+
+
+def _arithmetic_and_logic() -> Iterator[Form]:
+    binary, compare = (RESULT, SOURCE), (SOURCE,)
+    for mnemonic, op in (("and", "and"), ("orr", "or"), ("eor", "xor")):
+        yield from _flexible(mnemonic, binary, _EITHER_IN_PLACE, meaning=lambda w, a, b, op=op: w(op, a, b))
+    yield from _flexible("bic", binary, (_IN_PLACE,), meaning=lambda w, a, b: w("and", a, w("not", b)))
+    yield from _flexible("orn", binary, meaning=lambda w, a, b: w("or", a, w("not", b)))
+    any_in_place = (Short(same=(0, 1)), Short(same=(0, 2)))
+    yield from _flexible("add", binary, (_THREE_LOW, *any_in_place), _SMALL_STEP, addends=_plus)
+    yield from _flexible("sub", binary, (_THREE_LOW,), _SMALL_STEP, addends=_minus)
+    negation = (Short((0, 1), fits=_below(1), sets_flags=True),)
+    yield from _flexible("rsb", binary, (), negation, addends=lambda w, a, b, carry: (b, w("not", a), 1))
+    yield from _flexible("adc", binary, _EITHER_IN_PLACE, addends=lambda w, a, b, c: (a, b, c), reads_flags=True)
+    yield from _flexible(
+        "sbc", binary, (_IN_PLACE,), addends=lambda w, a, b, carry: (a, w("not", b), carry), reads_flags=True
+    )
+    low_pair, small = Short((0, 1), sets_flags=True), Short((0,), fits=_below(256), sets_flags=True)
+    yield from _flexible("mov", (RESULT,), (Short(), low_pair), (small,), meaning=lambda w, a: a)
+    yield from _flexible("mvn", (RESULT,), (low_pair,), meaning=lambda w, a: w("not", a))
+    yield from _flexible("cmp", compare, (Short(),), (replace(small, sets_flags=False),), addends=_minus)
+    yield from _flexible("cmn", compare, _TWO_LOW, addends=_plus)
+    yield from _flexible("tst", compare, _TWO_LOW, meaning=lambda w, a, b: w("and", a, b))
+    yield from _flexible("teq", compare, meaning=lambda w, a, b: w("xor", a, b))
+    yield _form("addw", *binary, number(0, 4095), addends=_plus)
+    yield _form("subw", *binary, number(0, 4095), addends=_minus)
+    yield _form("movw", RESULT, HALFWORD, meaning=lambda w, a: a)
+    yield _form("movt", UPDATED, HALFWORD, meaning=lambda w, d, a: w("or", w("and", d, 0xFFFF), w("shl", a, 16)))
+    yield _form("mul", *binary, SOURCE, meaning=lambda w, a, b: w("mul", a, b), shorts=_EITHER_IN_PLACE[::-1])
+    yield _form("mla", *binary, SOURCE, SOURCE, meaning=lambda w, a, b, c: w("add", w("mul", a, b), c))
+
+
+def _shifted_by_register(w: Any, op: str, a: Any, n: Any) -> Any:
+    is_within = w("ltu", w("and", n, 0xFF), 32 if op != "ror" else 256)
+    return w("select", is_within, w(op, a, n), w("sar", a, 31) if op == "sar" else 0)
+
+
+def _field(w: Any, op: str, a: Any, start: int, width: int) -> Any:
+    return w(op, w("shl", a, 32 - start - width), 32 - width)
+
+
+def _inserted(w: Any, into: Any, a: Any, mask: int) -> Any:
+    return w("or", w("and", into, mask ^ 0xFFFFFFFF), w("and", a, mask))
+
+
+def _shifts_and_fields() -> Iterator[Form]:
+    binary = (RESULT, SOURCE)
+    for op, name in SHIFT_NAMES.items():
+        shorts = () if op == "ror" else (Short((0, 1), sets_flags=True),)
+        fixed, variable = lambda w, a, n, op=op: w(op, a, n), lambda w, a, n, op=op: _shifted_by_register(w, op, a, n)
+        yield _form(name, *binary, number(1, 31), meaning=fixed, flags="optional", shorts=shorts)
+        yield _form(name, *binary, SOURCE, meaning=variable, flags="optional", shorts=(_IN_PLACE,))
+    field = (number(0, 31), number(1, 32))
+    for letter, op in (("u", "shr"), ("s", "sar")):
+        yield _form(f"{letter}bfx", *binary, *field, meaning=lambda w, a, s, n, op=op: _field(w, op, a, s, n))
+        for suffix, bits in (("b", 8), ("h", 16)):
+            extend = lambda w, a, op=op, bits=bits: _field(w, op, a, 0, bits)  # noqa: E731
+            yield _form(f"{letter}xt{suffix}", *binary, meaning=extend, shorts=_TWO_LOW)
+    insert = lambda w, d, a, start, width: _inserted(w, d, w("shl", a, start), (1 << width) - 1 << start)  # noqa: E731
+    yield _form("bfi", UPDATED, SOURCE, *field, meaning=insert)
+    yield _form("rev", *binary, meaning=lambda w, a: w("bswap", a), shorts=_TWO_LOW)
+    yield _form("rev16", *binary, meaning=lambda w, a: w("ror", w("bswap", a), 16), shorts=_TWO_LOW)
+    for name, op, mask in (("pkhbt", "shl", 0xFFFF0000), ("pkhtb", "sar", 0xFFFF)):
+        pack = lambda w, a, b, mask=mask: _inserted(w, a, b, mask)  # noqa: E731
+        yield _form(name, *binary, SOURCE, shift(op), meaning=pack, feature="dsp")
+
+
+def _memory() -> Iterator[Form]:
+    kinds: list[tuple[str, Kind, Role]] = [("ldr", "load", RESULT), ("str", "store", SOURCE)]
+    for stem, kind, data in kinds:
+        for suffix, width in [("", 4), ("h", 2), ("b", 1), *[("sh", 2), ("sb", 1)] * (kind == "load")]:
+            is_signed = suffix.startswith("s")
+            row = Form(stem + suffix, "", (), kind, width=width, signed=is_signed)
+            near = [Short((0, 1), fits=_below(32, width))] * (not is_signed)
+            near += [Short((0,), fits=_below(256, 4, on_stack=True))] * (width == 4)
+            yield replace(row, syntax="{0}, [{1}, #{2}]", roles=(data, BASE, OFFSET), shorts=tuple(near))
+            yield replace(row, syntax="{0}, [{1}, {2}]", roles=(data, BASE, SOURCE), shorts=(Short((0, 1, 2)),))
+            yield replace(row, syntax="{0}, [{1}, {2}, {3}]", roles=(data, BASE, SOURCE, shift("shl", 3)))
+            yield replace(row, syntax="{0}, [{1}], #{2}", roles=(data, UPDATED, INCREMENT))
+        yield Form(f"{stem}d", "{0}, {1}, [{2}, #{3}]", (data, data, BASE, number(-1020, 1020, 4)), "multiple", width=8)
+
+
+def _stack_and_branches() -> Iterator[Form]:
+    yield _form("add", RESULT, STACK, FRAME_OFFSET, addends=_plus, shorts=(Short((0,), fits=_below(256, 4, True)),))
+    for mnemonic, addends in (("add", _plus), ("sub", _minus)):
+        shorts = (Short(fits=_below(128, 4, on_stack=True)),)
+        yield _form(mnemonic, NEW_STACK, STACK, number(0, 4092, 4), addends=addends, shorts=shorts)
+    yield Form("b", "{0}", (LABEL,), "branch")
+    yield Form("bl", "{0}", (LABEL,), "branch")
+    yield Form("bx", "{0}", (SOURCE,), "branch", size=2)
+    for mnemonic in ("cbz", "cbnz"):
+        yield Form(mnemonic, "{0}, {1}", (SOURCE, LABEL), "branch", size=2)
+
+
+FORMS: dict[str, list[Form]] = defaultdict(list)
+for _row in (*_arithmetic_and_logic(), *_shifts_and_fields(), *_memory(), *_stack_and_branches()):
+    FORMS[_row.mnemonic].append(_row)
+FORMS = dict(FORMS)
+
+
+@cache
+def register_list(mnemonic: str, length: int) -> Form:
+    """`push` or `pop`, with a row for each number of registers."""
+    role = Role("a register", lambda x: True, reads=mnemonic == "push", writes=mnemonic == "pop")
+    syntax = "{{" + ", ".join(f"{{{i}}}" for i in range(length)) + "}}"
+    short = Short(fits=lambda operands: all(r.number < 8 or r.number == 14 + role.writes for r in operands))
+    return Form(mnemonic, syntax, (role,) * length, "multiple", shorts=(short,), width=4 * length)
+
+
+@cache
+def if_then(pattern: str) -> Form:
+    return Form(f"it{pattern}", "{0}", (LABEL,), "it", size=2)
+
+
+def try_make(mnemonic: str, *operands: Any, **fields: Any) -> Instruction | None:
+    form = next((form for form in FORMS[mnemonic] if form.accepts(operands)), None)
+    return form and Instruction(form, operands, **fields)
+
+
+def make(mnemonic: str, *operands: Any, **fields: Any) -> Instruction:
+    instruction = try_make(mnemonic, *operands, **fields)
+    assert instruction, f"no form of {mnemonic} takes {operands}"
+    return instruction
