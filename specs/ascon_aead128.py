@@ -4,9 +4,6 @@ Never use a nonce twice with one key. This is not the Ascon-128 or Ascon-128a of
 whose results differ.
 """
 
-from parts.ascon_p import permute
-from parts.duplex import ABSORB, DECRYPT, ENCRYPT, Duplex, process
-
 from kernloom.spec import (
     Input,
     Key,
@@ -15,6 +12,7 @@ from kernloom.spec import (
     Pointer,
     State,
     Tag,
+    Var,
     Word,
     benchmark,
     count,
@@ -25,15 +23,15 @@ from kernloom.spec import (
     nowhere,
     reveal,
     routine,
-    select,
     sizes,
     step,
     u32,
     u64,
     vector_fields,
     when,
-    Var,
 )
+from parts.ascon_p import permute
+from parts.duplex import ABSORB, DECRYPT, ENCRYPT, Duplex, process
 
 IV = 0x00001000808C0001
 DUPLEX = Duplex(rate=16, permute=lambda S: permute(S, 8))
@@ -108,11 +106,16 @@ vector_fields(encrypt, Key="key", Nonce="nonce", AD="ad", PT="in_", CT=("out", "
 vector_fields(decrypt, Key="key", Nonce="nonce", AD="ad", PT="out", CT=("in_", "tag"))
 
 # Counts 1, 2 and 579 of the designers' LWC_AEAD_KAT_128_128.txt (ascon-c, CC0).
-KEY, NONCE = bytes(range(0x00, 0x10)).hex(), bytes(range(0x10, 0x20)).hex()
+KEY, NONCE = bytes(range(0x10)).hex(), bytes(range(0x10, 0x20)).hex()
 for plaintext, ad, ciphertext, tag in [
     ("", "", "", "4F9C278211BEC9316BF68F46EE8B2EC6"),
     ("", "30", "", "CCCB674FE18A09A285D6AB11B35675C0"),
-    ("202122232425262728292A2B2C2D2E2F30", "303132333435363738393A3B3C3D3E3F40", "BF77C71B3DE9F1C5B372EF273A08E89BE9", "D507D7B3C2AEE97911E791F7970D6635"),
+    (
+        "202122232425262728292A2B2C2D2E2F30",
+        "303132333435363738393A3B3C3D3E3F40",
+        "BF77C71B3DE9F1C5B372EF273A08E89BE9",
+        "D507D7B3C2AEE97911E791F7970D6635",
+    ),
 ]:
     known_answer(encrypt, key=KEY, nonce=NONCE, in_=plaintext, ad=ad, gives={"out": ciphertext, "tag": tag})
 

@@ -3,9 +3,8 @@
 It is a building block. On its own it protects nothing.
 """
 
-from parts import ascon_p
-
 from kernloom.spec import InOut, Number, Pointer, State, Var, Word, benchmark, export, i32, known_answer, u64, when
+from parts import ascon_p
 
 
 @export(state=InOut(5, element=u64), rounds=Number(range(1, 13)), returns_status=True)

@@ -1,0 +1,41 @@
+"""Kernloom compiles readable algorithm specs into checked Thumb-2 assembly and C.
+
+The names here, in `kernloom.spec` and in `kernloom.asm` are the public API. All else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kernloom.errors import CheckError, KernloomError
+from kernloom.version import __version__
+
+if TYPE_CHECKING:
+    from kernloom.check.kernel import Sources
+    from kernloom.commands.bench import bench
+    from kernloom.commands.describe import catalogue, describe
+    from kernloom.commands.generate import check_project, generate, generate_project
+    from kernloom.commands.verify import verify
+
+__all__ = [
+    "CheckError", "KernloomError", "Sources", "__version__", "bench", "catalogue", "check_project", "describe",
+    "generate", "generate_project", "verify",
+]  # fmt: skip
+
+_HOMES = {
+    "Sources": "check.kernel",
+    "bench": "commands.bench",
+    "catalogue": "commands.describe",
+    "check_project": "commands.generate",
+    "describe": "commands.describe",
+    "generate": "commands.generate",
+    "generate_project": "commands.generate",
+    "verify": "commands.verify",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """The emulator and the compiler load only when they are used, so that --help answers at once."""
+        if name not in _HOMES:
+            raise AttributeError(f"module 'kernloom' has no attribute {name!r}")
+        return getattr(import_module(f"kernloom.{_HOMES[name]}"), name)

@@ -9,6 +9,9 @@ from kernloom.errors import unknown
 
 Choice = int | str
 
+PRESETS = ("fast", "balanced", "small")
+DEFAULT_PRESET, DEFAULT_CPU = "balanced", "cortex-m3"
+
 
 @dataclass(frozen=True)
 class Setting:

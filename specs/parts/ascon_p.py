@@ -8,20 +8,27 @@ ROUND_CONSTANTS = Table("round_constants", u64, [0xF0 - 0x0F * i for i in range(
 ROTATIONS = [(19, 28), (61, 39), (1, 6), (10, 17), (7, 41)]
 
 
-def substitute(x0: Word, x1: Word, x2: Word, x3: Word, x4: Word) -> tuple[Word, ...]:
+def substitute(S: State) -> None:
     """The 5-bit S-box on 64 columns at once: 15 operations where and-not and or-not count as one.
 
     Each input is used up as early as it can be, which keeps the fewest words alive.
     """
-    p = x1 ^ x2
-    y2 = (x3 | ~x4) ^ p
-    q = x0 ^ x4
-    r = x3 ^ x4
-    y3 = (x0 | r) ^ p
-    y1 = ((x3 ^ x1) | p) ^ q
-    y0 = ((p ^ q) | x1) ^ r
-    y4 = (x1 & ~q) ^ r
-    return y0, y1, y2, y3, y4
+    with step("substitution"):
+        x0, x1, x2, x3, x4 = S
+        p = x1 ^ x2
+        S[2] = (x3 | ~x4) ^ p
+        q = x0 ^ x4
+        r = x3 ^ x4
+        S[3] = (x0 | r) ^ p
+        S[1] = ((x3 ^ x1) | p) ^ q
+        S[0] = ((p ^ q) | x1) ^ r
+        S[4] = (x1 & ~q) ^ r
+
+
+def diffuse(S: State) -> None:
+    with step("linear diffusion"):
+        for i, (a, b) in enumerate(ROTATIONS):
+            S[i] ^= (S[i] ^ S[i].ror(b - a)).ror(a)  # x ^ (x >>> a) ^ (x >>> b)
 
 
 @routine
@@ -29,11 +36,8 @@ def rounds_from(S: State, first: Word) -> None:
     for i in count(first, 12, unroll=UNROLL):
         with step("constant addition"):
             S[2] ^= ROUND_CONSTANTS[i]
-        with step("substitution"):
-            S.set(*substitute(*S))
-        with step("linear diffusion"):
-            for j, (a, b) in enumerate(ROTATIONS):
-                S[j] ^= (S[j] ^ S[j].ror(b - a)).ror(a)  # x ^ (x >>> a) ^ (x >>> b)
+        substitute(S)
+        diffuse(S)
 
 
 def permute(S: State, rounds: Word | int) -> None:

@@ -48,17 +48,17 @@ def mix(mode: Word, state: Word, out: Pointer, in_: Pointer, type: WordType) -> 
 @routine
 def mix_bytes(duplex: Duplex, S: State, mode: Word, out: Pointer, in_: Pointer, length: Word) -> None:
     """Mix up to a block of data, and pad it if it is less. Bytes need addresses, so this goes by memory."""
-    words, block = range(duplex.rate // 8), scratch(duplex.rate + (STRIDE == "byte"))
+    words, block = range(duplex.rate // 8), scratch(duplex.rate)
     for i in words:
         block.store(S[i], 8 * i)
     place = block + 0
     if STRIDE == "word":
         for _ in count(length >> 2):
             place.write(mix(mode, place.load(u32), out, in_, u32))
-        length &= 3
-    for _ in count(length):
+    for _ in count(length & 3 if STRIDE == "word" else length):
         place.write(mix(mode, place.load(u8), out, in_, u8))
-    place[0] ^= 0x01  # after a whole block this hits the spare byte
+    for _ in when(length < duplex.rate):
+        place[0] ^= 0x01
     for i in words:
         S[i] = block.load(u64, 8 * i)
 

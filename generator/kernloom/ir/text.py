@@ -4,16 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kernloom.ir.nodes import (
-    Block,
-    Call,
-    Function,
-    Node,
-    blocks_of,
-    operands_of,
-    reachable,
-    values_of,
-)
+from kernloom.ir.nodes import Block, Call, Function, Node, blocks_of, operands_of, reachable, values_of
 
 
 class _Names(dict[Node, str]):

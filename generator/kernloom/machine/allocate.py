@@ -17,6 +17,7 @@ from kernloom.machine.target import InstructionSet
 
 Residents = dict[Register, Register]  # each value that is in a register, and its stay there
 
+_SOON = 16  # instructions
 _PASSES = 3  # a loop's head learns from the pass before which values its end holds
 
 
@@ -48,7 +49,7 @@ class _Allocation:
     def _admit(self, value: Register, keeping: Collection[Register], hints: Sequence[int | None] = ()) -> Register:
         number = self._free_number([stay.number for stay in self._residents.values()], hints)
         if number is None:
-            victim = max((v for v in self._residents if v not in keeping), key=self._next_use.__getitem__)
+            victim = max((v for v in self._residents if v not in keeping), key=lambda v: self._next_use.get(v, 0))
             number = self._residents[victim].number
             self._note("evict", victim, self._residents.pop(victim))
         self._residents[value] = self._stay(value, number)
@@ -104,11 +105,16 @@ class _Allocation:
                 for role, operand in zip(instruction.form.roles, instruction.operands, strict=True)
                 if role.writes and operand is value
             )
-            if not is_updated and (value in writes or value not in self._next_use):
+            is_dead = value not in self._next_use and not instruction.writes_early
+            if not is_updated and (value in writes or is_dead):
                 self._residents.pop(value, None)
         for value in writes:
             if value not in self._residents:
-                self._admit(value, writes, [sources[v].number for v in (value, *reads) if v in sources])
+                self._admit(
+                    value,
+                    writes + reads * instruction.writes_early,
+                    [sources[v].number for v in (value, *reads) if v in sources],
+                )
         if is_fill:
             destination = instruction.writes[0]
             self._note("reload", reads[0], self._residents.get(destination, destination))
@@ -160,12 +166,15 @@ class _Allocation:
 
     def _enter_join(self, block: BasicBlock, predecessors: list[BasicBlock]) -> Residents:
         done = [self.ends[p] for p in sorted(predecessors, key=lambda p: -p.weight) if p in self.ends]
-        wanted = [value for value in done[0] if all(value in end for end in done)]
+        homes = {value: stay for end in reversed(done) for value, stay in end.items() if value in self._next_use}
+        # What only some paths hold is reloaded on the others, so that those alone pay for it.
+        shared = [value for value in homes if all(value in end for end in done)]
+        partial = [v for v in homes if v not in shared and self._next_use[v] < _SOON and not v.recipe]
+        wanted = (shared + sorted(partial, key=self._next_use.__getitem__))[: max(map(len, done))]
         for latch in predecessors:
             if latch not in self.ends and latch in self._last_ends:
                 held = [value for value in self._last_ends[latch] if value in self._next_use]
                 wanted = [value for value in held if value in wanted or self._next_use[value] < LOOP_EXIT]
-        wanted = [value for value in wanted if value in self._next_use]
         residents = {value: self._stay(value, done[0][value].number) for value in wanted if value in done[0]}
         for value in wanted:
             if value not in residents:
@@ -224,6 +233,6 @@ def allocate(procedure: Procedure, isa: InstructionSet) -> None:
     allocation = _Allocation(procedure, isa, liveness, None).run()
     for _ in range(_PASSES - 1 if any(block.loop_depth for block in procedure.blocks) else 0):
         allocation = _Allocation(procedure, isa, liveness, allocation).run()
-    place_spills(procedure, allocation.code, isa)
+    place_spills(allocation.code, isa)
     procedure.params, procedure.results = allocation.params, allocation.results
     procedure.clobbers = allocation.clobbers

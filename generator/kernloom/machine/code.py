@@ -16,8 +16,9 @@ class Slot:
 
     kind: Literal["spill", "buffer", "incoming", "outgoing"] = "spill"
     size: int = 4
-    offset: int = 0  # from the start of its area, and from the stack pointer once the frame is laid out
+    offset: int = 0  # among the incoming or the outgoing slots
     holds_secret: bool = False
+    holds_result: bool = False
 
 
 class InFrame(NamedTuple):
@@ -73,6 +74,11 @@ class Instruction:
         return self.form.kind
 
     @property
+    def writes_early(self) -> bool:
+        """Whether its results must avoid its sources. An interrupt can restart a load of several words."""
+        return self.form.kind == "multiple"
+
+    @property
     def registers(self) -> list[Register]:
         return [operand for operand in self.operands if isinstance(operand, Register)]
 
@@ -118,7 +124,7 @@ class Procedure:
     exported: bool
     params: list[Register] = field(default_factory=list)  # those that arrive in registers
     blocks: list[BasicBlock] = field(default_factory=list)  # in the order of the listing
-    slots: list[Slot] = field(default_factory=list)
+    slots: list[Slot] = field(default_factory=list)  # the incoming and the outgoing ones
     results: list[Register] = field(default_factory=list)  # set by allocation
     clobbers: set[int] = field(default_factory=set)  # likewise, with those of its callees
 

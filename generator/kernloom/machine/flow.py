@@ -2,8 +2,39 @@
 
 from __future__ import annotations
 
-from kernloom.machine.code import FLAGS, BasicBlock, Procedure
+from kernloom.machine.code import FLAGS, BasicBlock, Instruction, Procedure
+from kernloom.machine.dependence import must_keep_order
 from kernloom.machine.liveness import Liveness
+
+_EARLY = 8
+
+
+def _hoist(block: BasicBlock, instruction: Instruction) -> None:
+    """To the end of `block`, but ahead of its comparison if possible, which can then fuse with the branch."""
+    code = block.instructions
+    goes_ahead = bool(code) and FLAGS in code[-1].writes and not must_keep_order(code[-1], instruction)
+    code.insert(len(code) - goes_ahead, instruction)
+
+
+def _can_lead(block: BasicBlock) -> dict[tuple[object, ...], Instruction]:
+    """The early instructions that could come first, each under all that makes it what it is."""
+    code = block.instructions[:_EARLY]
+    return {
+        (instruction.form, instruction.operands): instruction
+        for position, instruction in enumerate(code)
+        if instruction.kind in ("alu", "load", "store") and FLAGS not in (*instruction.reads, *instruction.writes)
+        if not any(must_keep_order(earlier, instruction) for earlier in code[:position])
+    }
+
+
+def _share_common_code(block: BasicBlock) -> None:
+    while True:
+        first, second = map(_can_lead, block.successors)
+        if not (common := next((key for key in first if key in second), None)):
+            return
+        for successor, leaders in zip(block.successors, (first, second), strict=True):
+            successor.instructions.remove(leaders[common])
+        _hoist(block, first[common])
 
 
 def _hoist_edge_code(procedure: Procedure) -> None:
@@ -16,7 +47,9 @@ def _hoist_edge_code(procedure: Procedure) -> None:
             if is_edge and 0 < len(code) <= 2 and all(i.kind == "alu" or (i.region and i.kind == "load") for i in code):
                 needed = {FLAGS, *Liveness(procedure).at_start[other]}
                 if all(needed.isdisjoint(instruction.writes) for instruction in code):
-                    block.instructions, edge.instructions = block.instructions + code, []
+                    edge.instructions = []
+                    for instruction in code:
+                        _hoist(block, instruction)
 
 
 def _destination(block: BasicBlock) -> BasicBlock:
@@ -26,6 +59,9 @@ def _destination(block: BasicBlock) -> BasicBlock:
 
 
 def tidy_flow(procedure: Procedure) -> None:
+    for block in procedure.blocks:
+        if block.condition:
+            _share_common_code(block)
     _hoist_edge_code(procedure)
     for block in procedure.blocks:
         block.successors = list(dict.fromkeys(map(_destination, block.successors)))

@@ -83,7 +83,11 @@ def interference(procedure: Procedure, copies_may_share: bool = False) -> dict[R
     for instruction, live in liveness.walk():
         sources = dict(pairs_of(instruction)) if copies_may_share else {}
         for register in instruction.writes:
-            connect(register, live.union(instruction.writes) - {sources.get(register, register)})
+            connect(
+                register,
+                live.union(instruction.writes, instruction.reads * instruction.writes_early)
+                - {sources.get(register, register)},
+            )
     return edges
 
 

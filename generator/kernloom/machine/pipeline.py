@@ -10,18 +10,16 @@ from kernloom.machine.code import Procedure
 from kernloom.machine.flow import tidy_flow
 from kernloom.machine.moves import settle
 from kernloom.machine.recolour import recolour
-from kernloom.machine.schedule import list_schedule, order_by_strands
+from kernloom.machine.schedule import list_schedule
 from kernloom.machine.target import InstructionSet, Pipeline
 
 
 def schedule_and_allocate(
     procedures: Sequence[Procedure], isa: InstructionSet, pipeline: Pipeline, schedule: str, goal: str
 ) -> None:
-    """`procedures` lists each callee before its callers. They arrive with their halves interleaved."""
+    """`procedures` lists each callee before its callers."""
     for procedure in procedures:
         coalesce(procedure)
-        if schedule != "interleaved":
-            order_by_strands(procedure)
         if schedule == "list":
             list_schedule(procedure, pipeline, len(isa.allocatable) - (not procedure.exported))
         allocate(procedure, isa)

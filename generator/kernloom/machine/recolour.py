@@ -7,119 +7,40 @@ the result never depends on the machine or the clock.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from math import isqrt
 from random import Random
-from typing import NamedTuple
 
-from kernloom.machine.code import Instruction, Procedure, Register, pairs_of
-from kernloom.machine.liveness import Liveness, interference
+from kernloom.machine.code import Procedure, pairs_of
 from kernloom.machine.target import InstructionSet
+from kernloom.machine.wishes import BYTE, Problem, Wish
 
-_STEPS_FOR_EACH_STAY = 120
-_MOST_STEPS = 90_000
-_LONGEST_CHAIN = 400
-_SHORT_SAVES = 2  # bytes, the unit of all costs here
-
-Way = tuple[tuple[int, ...], int, int]  # stays that must be low, and two that must be equal
-
-
-class Wish(NamedTuple):
-    """Costs `weight` unless one of its `ways` holds."""
-
-    weight: float
-    ways: tuple[Way, ...]
-
-
-def _members(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
-
-
-def _call_frequencies(procedures: Sequence[Procedure]) -> dict[Procedure, float]:
-    frequencies = {procedure: float(procedure.exported) for procedure in procedures}
-    for procedure in reversed(procedures):
-        for block in procedure.blocks:
-            for instruction in block.instructions:
-                if instruction.callee:
-                    frequencies[instruction.callee] += frequencies[procedure] * block.weight
-    return frequencies
-
-
-class _Problem:
-    """Stays are numbered in order of appearance, and a set of them is a bit mask."""
-
-    def __init__(self, procedures: Sequence[Procedure], isa: InstructionSet, cycle_cost: float) -> None:
-        own = {p: [*p.params, *(r for i in p.instructions() for r in i.registers)] for p in procedures}
-        self.stays = list(dict.fromkeys(stay for stays in own.values() for stay in stays))
-        self._index = {stay: i for i, stay in enumerate(self.stays)}
-        self.conflicts = [0] * len(self.stays)
-        self.allowed = [{s.number} if s.is_pinned else set[int | None](isa.allocatable) for s in self.stays]
-        self.wishes: list[Wish] = []
-        self.copies: list[list[tuple[int, float]]] = [[] for _ in self.stays]
-        for procedure, frequency in _call_frequencies(procedures).items():
-            self._add_conflicts(procedure, own, isa)
-            for block in procedure.blocks:
-                for instruction in block.instructions:
-                    self._add_wishes(instruction, _SHORT_SAVES + cycle_cost * frequency * block.weight)
-
-    def _forbid(self, stays: Sequence[Register], numbers: set[int | None]) -> None:
-        for stay in stays:
-            if not stay.is_pinned and stay in self._index:
-                self.allowed[self._index[stay]] -= numbers
-
-    def _add_conflicts(self, procedure: Procedure, own: dict[Procedure, list[Register]], isa: InstructionSet) -> None:
-        index = self._index
-        for stay, others in interference(procedure).items():
-            self.conflicts[index[stay]] |= sum(1 << index[other] for other in others)
-        for instruction, live in Liveness(procedure).walk():
-            if instruction.callee:
-                survivors = [stay for stay in live.difference(instruction.writes) if not stay.is_pinned]
-                inside = {index[s] for p in instruction.callee.with_callees() for s in own[p] if not s.is_pinned}
-                for group, others in ((inside, [index[s] for s in survivors]), ([index[s] for s in survivors], inside)):
-                    mask = sum(1 << other for other in others)
-                    for member in group:
-                        self.conflicts[member] |= mask
-                self._forbid([*survivors, *instruction.registers], {isa.link})
-        # A number that is not in use yet would cost a push and a pop.
-        unsaved: set[int | None] = {n for n in (*isa.callee_saved, isa.link) if n not in procedure.clobbers}
-        for reached in procedure.with_callees() if procedure.exported else ():
-            self._forbid(own[reached], unsaved)
-        self._forbid(own[procedure], unsaved & {isa.link})
-
-    def _add_wishes(self, instruction: Instruction, move_cost: float) -> None:
-        for destination, source in pairs_of(instruction):
-            a, b = self._index[destination], self._index[source]
-            self.wishes.append(Wish(move_cost, (((), a, b),)))
-            self.copies[a].append((b, move_cost))
-            self.copies[b].append((a, move_cost))
-        operands, ways = instruction.operands, []
-        for short in instruction.form.shorts:
-            if short.fits(operands):
-                first, second = (self._index[operands[position]] for position in short.same or (0, 0))
-                ways.append((tuple(self._index[operands[position]] for position in short.low), first, second))
-        if ways:
-            self.wishes.append(Wish(_SHORT_SAVES, tuple(ways)))
+# Work is counted in stays visited. A million take about half a second.
+_WORK_FOR_EACH_STAY = 4_000
+_MOST_WORK = 1_500_000
+_LONG_CHAIN, _SHORT_CHAIN = 400, 16
+_CYCLES_TO_FREE_THE_LINK = 3
 
 
 class _Search:
-    def __init__(self, problem: _Problem, isa: InstructionSet) -> None:
-        self._problem, self._isa, self._random = problem, isa, Random(0).random
-        self.numbers = [stay.number or 0 for stay in problem.stays]
+    """Threshold accepting: a step may cost a little, and less as the work runs out."""
+
+    def __init__(self, problem: Problem, isa: InstructionSet, wishes: list[Wish]) -> None:
+        self._problem, self._isa, self._wishes, self._random = problem, isa, wishes, Random(0).random
+        numbers = self._numbers = [stay.number or 0 for stay in problem.stays]
         self._is_low = [number in isa.low for number in range(len(isa.registers))]
         self._holders = [0] * len(isa.registers)
-        for stay, number in enumerate(self.numbers):
+        for stay, number in enumerate(numbers):
             self._holders[number] |= 1 << stay
-        self._wishes_of: list[list[int]] = [[] for _ in problem.stays]
-        for position, wish in enumerate(problem.wishes):
+        self._wishes_of: list[list[int]] = [[] for _ in numbers]
+        for position, wish in enumerate(wishes):
             for stay in {stay for low, a, b in wish.ways for stay in (*low, a, b)}:
                 self._wishes_of[stay].append(position)
-        self._costs = [self._cost(wish) for wish in problem.wishes]
-        self.total = sum(self._costs)
+        self._costs = [self._cost(wish) for wish in wishes]
+        self._total, self._work = sum(self._costs), 0
 
-    def _cost(self, wish: Wish) -> float:
-        numbers, is_low = self.numbers, self._is_low
+    def _cost(self, wish: Wish) -> int:
+        numbers, is_low = self._numbers, self._is_low
         for low, a, b in wish.ways:
             if numbers[a] == numbers[b]:
                 for stay in low:
@@ -129,32 +50,37 @@ class _Search:
                     return 0
         return wish.weight
 
-    def _chain(self, start: int, other: int, glue: float) -> list[int] | None:
+    def _chain(self, start: int, other: int, glue: int, longest: int) -> list[int] | None:
         """All that must change with `start`, and all that a copy dearer than `glue` ties to those."""
-        problem, numbers = self._problem, self.numbers
+        numbers, problem = self._numbers, self._problem
+        conflicts, copies, allowed = problem.conflicts, problem.copies, problem.allowed
         both = numbers[start] + other
         outside, chain = (self._holders[numbers[start]] | self._holders[other]) ^ 1 << start, [start]
         for stay in chain:
-            if both - numbers[stay] not in problem.allowed[stay] or len(chain) > _LONGEST_CHAIN:
+            number = numbers[stay]
+            if both - number not in allowed[stay] or len(chain) > longest:
+                self._work += len(chain)
                 return None
-            reached = problem.conflicts[stay]
-            for partner, weight in problem.copies[stay]:
-                if weight > glue and numbers[partner] == numbers[stay] and len(problem.allowed[partner]) > 1:
+            reached = conflicts[stay]
+            for partner, weight in copies[stay]:
+                if weight > glue and numbers[partner] == number and len(allowed[partner]) > 1:
                     reached |= 1 << partner
-            if reached := reached & outside:
-                outside ^= reached
-                chain.extend(_members(reached))
+            reached &= outside
+            outside ^= reached
+            while reached:
+                chain.append(reached.bit_length() - 1)
+                reached ^= 1 << chain[-1]
+        self._work += 2 * len(chain)
         return chain
 
-    def _exchange(self, start: int, other: int, glue: float, tolerance: float) -> None:
-        numbers, first = self.numbers, self.numbers[start]
-        if first == other or not (chain := self._chain(start, other, glue)):
-            return
+    def _exchange(self, chain: list[int], first: int, other: int, tolerance: float) -> None:
+        numbers = self._numbers
         for stay in chain:
             numbers[stay] = first + other - numbers[stay]
         touched = {position for stay in chain for position in self._wishes_of[stay]}
-        costs = {position: self._cost(self._problem.wishes[position]) for position in touched}
-        change = sum(cost - self._costs[position] for position, cost in costs.items())
+        self._work += len(touched)
+        costs = {position: self._cost(self._wishes[position]) for position in touched}
+        change = sum(costs.values()) - sum(map(self._costs.__getitem__, touched))
         if change > tolerance:
             for stay in chain:
                 numbers[stay] = first + other - numbers[stay]
@@ -162,40 +88,62 @@ class _Search:
         mask = sum(1 << stay for stay in chain)
         self._holders[first] ^= mask
         self._holders[other] ^= mask
-        self.total += change
+        self._total += change
         for position, cost in costs.items():
             self._costs[position] = cost
 
     def _pick(self, items: Sequence[int]) -> int:
         return items[int(self._random() * len(items))]
 
-    def run(self) -> list[int]:
-        wishes, random = self._problem.wishes, self._random
-        steps = min(_MOST_STEPS, _STEPS_FOR_EACH_STAY * len(self.numbers))
-        best, best_total = self.numbers[:], self.total
-        unmet: list[int] = []
-        for step in range(steps):
-            if step % 64 == 0:
-                # Dear wishes are drawn more often.
-                unmet = [p for p, cost in enumerate(self._costs) if cost for _ in range(min(int(cost), 16) // 2)]
-                if not unmet:
-                    break
-            wish = wishes[self._pick(unmet)]
-            low, a, b = wish.ways[int(random() * len(wish.ways))]
-            start = self._pick((*low, a, b))
-            wanted = self.numbers[a + b - start] if start in (a, b) else self.numbers[start]
-            if wanted == self.numbers[start] or random() < 0.5:
-                wanted = self._pick(self._isa.allocatable)
-            glue = (0, wish.weight - 1, wish.weight)[int(random() * 3)]
-            heat = 1 - step / steps
-            self._exchange(start, wanted, glue, heat * wish.weight * random() ** 8 * 2)
-            if self.total < best_total:
-                best, best_total = self.numbers[:], self.total
+    def run(self, work: int, share_of_long_chains: float) -> list[int]:
+        random, numbers = self._random, self._numbers
+        best, best_total = numbers[:], self._total
+        while self._work < work and self._total:
+            # Dear wishes are drawn more often.
+            unmet = [p for p, cost in enumerate(self._costs) for _ in range(isqrt(cost // BYTE))]
+            self._work += len(self._costs) // 2
+            for _ in range(64):
+                wish = self._wishes[self._pick(unmet)]
+                low, a, b = wish.ways[int(random() * len(wish.ways))]
+                start = self._pick((*low, a, b))
+                first, other = numbers[start], numbers[a + b - start if start in (a, b) else start]
+                if other == first or random() < 0.5:
+                    other = self._pick(self._isa.allocatable)
+                glue = self._pick((0, wish.weight - 1, wish.weight, wish.weight))
+                self._work += 10
+                is_long = random() < share_of_long_chains
+                longest = _LONG_CHAIN if is_long else _SHORT_CHAIN * isqrt(wish.weight // BYTE)
+                if other != first and (chain := self._chain(start, other, glue, longest)):
+                    heat = (1 - self._work / work) * random() * random() * random()
+                    self._exchange(chain, first, other, 2 * heat * wish.weight)
+                    if self._total < best_total:
+                        best, best_total = numbers[:], self._total
         return best
+
+
+def _search(problem: Problem, isa: InstructionSet, wishes: list[Wish], share_of_long_chains: float) -> None:
+    work = min(_MOST_WORK, _WORK_FOR_EACH_STAY * len(problem.stays))
+    numbers = _Search(problem, isa, wishes).run(work, share_of_long_chains)
+    for stay, number in zip(problem.stays, numbers, strict=True):
+        stay.number = number
+
+
+def _is_cramped(procedure: Procedure, isa: InstructionSet) -> bool:
+    """Whether its loops lose more on moves than it would cost to make the link register an ordinary one."""
+    loops = [block for block in procedure.blocks if block.loop_depth]
+    moves = [b.weight for b in loops for i in b.instructions for d, s in pairs_of(i) if d.number != s.number]
+    return set(isa.allocatable) - procedure.clobbers == {isa.link} and sum(moves) > _CYCLES_TO_FREE_THE_LINK
 
 
 def recolour(procedures: Sequence[Procedure], isa: InstructionSet, goal: str) -> None:
     """`procedures` lists each callee before its callers."""
-    problem = _Problem(procedures, isa, cycle_cost=4 if goal == "speed" else 1 / 64)
-    for stay, number in zip(problem.stays, _Search(problem, isa).run(), strict=True):
-        stay.number = number
+    cycle_cost = 4 * BYTE if goal == "speed" else 1
+    problem = Problem(procedures, isa, cycle_cost)
+    # Moves first and alone: short encodings would hold the search in the first hollow that it finds.
+    _search(problem, isa, problem.moves, 1)
+    if cramped := [procedure for procedure in procedures if _is_cramped(procedure, isa)]:
+        for procedure in cramped:
+            procedure.clobbers.add(isa.link)
+        problem = Problem(procedures, isa, cycle_cost)
+        _search(problem, isa, problem.moves, 1)
+    _search(problem, isa, problem.moves + problem.shorts, 0.05)

@@ -1,6 +1,6 @@
 """Orders the instructions of each block.
 
-The list scheduler walks a block in its leanest order and pulls later instructions forward wherever the
+The list scheduler walks a block in the order that it has, and pulls later instructions forward wherever the
 core's timing rewards that and registers allow it: loads into runs, and independent work into stalls.
 """
 
@@ -12,7 +12,6 @@ from itertools import pairwise
 from kernloom.machine.code import FLAGS, BasicBlock, Instruction, Procedure, Register
 from kernloom.machine.dependence import BARRIERS, must_keep_order
 from kernloom.machine.liveness import LOOP_EXIT, Liveness, live_after_each
-from kernloom.machine.strands import separate_strands
 from kernloom.machine.target import Pipeline, timed
 
 _LOOKAHEAD = 28
@@ -94,18 +93,13 @@ class _BlockScheduler:
         for source, target in moves:
             passed = order[target:source] if target < source else order[source + 1 : target + 1]
             if not any(must_keep_order(order[source], other) for other in passed):
-                yield min(source, target), [order[source], *passed] if target < source else [*passed, order[source]]
+                yield (min(source, target), [order[source], *passed] if target < source else [*passed, order[source]])
 
     def fill_stalls(self) -> None:
         for position in range(1, len(self.order)):
             before, here = self._timed[self.order[position - 1]], self._timed[self.order[position]]
             if before.results & here.address:
                 any(self._try(start, window) for start, window in self._moves_near(position))
-
-
-def order_by_strands(procedure: Procedure) -> None:
-    for block in procedure.blocks:
-        block.instructions = separate_strands(block.instructions)
 
 
 def list_schedule(procedure: Procedure, pipeline: Pipeline, registers: int) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from kernloom.ir.nodes import Block, Branch, Call, Function, Loop, Node, Origin, Scratch
+from kernloom.ir.nodes import Block, Branch, Call, Function, Loop, Node, Origin, Scratch, Statement, operands_of, walk
 from kernloom.machine.code import BasicBlock, Instruction, Procedure, Register, Slot, call, moves, return_
 from kernloom.machine.liveness import remove_dead_code
 from kernloom.machine.target import InstructionSet
@@ -24,6 +25,7 @@ class Selector(ABC):
         self._homes: dict[Node, BasicBlock] = {}
         self._blocks = [BasicBlock()]
         self.origin = Origin()
+        self.users: dict[Node, list[Statement | None]] = defaultdict(list)
 
     @abstractmethod
     def node(self, node: Node) -> None:
@@ -58,6 +60,11 @@ class Selector(ABC):
     def is_near(self, node: Node) -> bool:
         """Whether to fold `node` into a user here. From another block, that would keep its operands alive."""
         return self._homes.get(node) is self.current
+
+    def ends_at(self, node: Node, user: Node) -> bool:
+        """Whether nothing needs `node` after `user`, the node being selected."""
+        is_local = self.is_near(node) or self._homes.get(node, self.current).loop_depth == self.current.loop_depth
+        return is_local and all(other is user or other in self._homes for other in self.users[node])
 
     def buffer(self, scratch: Scratch) -> Slot:
         return self._buffers.setdefault(scratch, Slot("buffer", -(-scratch.size // 4) * 4, holds_secret=True))
@@ -139,12 +146,18 @@ class Selector(ABC):
         self._store_words(args[capacity:], is_incoming=False)
         in_registers = ([self.register(node) for node in nodes[:capacity]] for nodes in (results, args))
         self.emit(call(self._procedures[statement.callee], next(in_registers), next(in_registers), self.origin))
+        self._homes.update(dict.fromkeys(results, self.current))
         for position, result in enumerate(results[capacity:]):
             self.emit(self._isa.reload(self.register(result), self._stack_word(False, position)))
         for position, node in (*enumerate(args[capacity:]), *enumerate(results[capacity:])):
             self._stack_word(False, position).holds_secret |= self.register(node).is_secret
 
     def procedure(self, function: Function, name: str) -> Procedure:
+        for user in walk(function.body):
+            for operand in operands_of(user):
+                self.users[operand].append(user)
+        for result in function.body.yields:
+            self.users[result].append(None)
         capacity, results = self._capacity(function), function.body.yields
         params = [self.register(param) for param in function.params]
         for position, param in enumerate(params[capacity:]):
@@ -152,7 +165,9 @@ class Selector(ABC):
         self._block(function.body)
         self._store_words(results[capacity:], is_incoming=True)
         self.emit(return_([self.register(result) for result in results[:capacity]], self.origin))
-        slots = [*self._buffers.values(), *self._areas.values()]
+        for position in range(len(results) - capacity):
+            self._stack_word(True, position).holds_result = True
+        slots = list(self._areas.values())
         procedure = Procedure(name, function.exported, params[:capacity], self._blocks, slots)
         remove_dead_code(procedure)
         return procedure

@@ -1,4 +1,4 @@
-"""Chooses where a value that has to be reloaded is stored, and in which stack slot."""
+"""Chooses where a value that has to be reloaded is stored."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from kernloom.ir.nodes import Origin
-from kernloom.machine.code import BasicBlock, Instruction, Procedure, Register, Slot
-from kernloom.machine.liveness import interference
+from kernloom.machine.code import BasicBlock, Instruction, Register, Slot
 from kernloom.machine.target import InstructionSet
 
 
@@ -54,23 +53,8 @@ def _cheapest_stores(history: History) -> set[Event]:
     return min(outcomes, key=lambda stores: sum(1 + cost[event] for event in cost if event in stores))
 
 
-def _assign_slots(procedure: Procedure, values: list[Register]) -> dict[Register, Slot]:
-    """Values whose lives do not overlap share a slot. Secrets go first, so that few slots need wiping."""
-    conflicts = interference(procedure) if values else {}
-    slots = {value: value.home for value in values if value.home}
-    pool: list[Slot] = []
-    for value in sorted((v for v in values if not v.home), key=lambda v: not v.is_secret):
-        taken = {slots.get(other) for other in conflicts.get(value, ())}
-        slots[value] = next((slot for slot in pool if slot not in taken), None) or Slot()
-        slots[value].holds_secret |= value.is_secret
-        if slots[value] not in pool:
-            pool.append(slots[value])
-    procedure.slots[:0] = pool
-    return slots
-
-
-def place_spills(procedure: Procedure, code: dict[BasicBlock, list[Item]], isa: InstructionSet) -> None:
-    """Replace the procedure's instructions by `code`, with each event turned into an access or dropped."""
+def place_spills(code: dict[BasicBlock, list[Item]], isa: InstructionSet) -> None:
+    """Replace each block's instructions by `code`, with each event turned into an access or dropped."""
     events = [(block, item) for block, items in code.items() for item in items if isinstance(item, Event)]
     histories: dict[Register, History] = {
         event.value: defaultdict(list) for _, event in events if event.kind == "reload" and not event.value.recipe
@@ -79,7 +63,7 @@ def place_spills(procedure: Procedure, code: dict[BasicBlock, list[Item]], isa: 
         if event.value in histories:
             histories[event.value][block].append(event)
     stores = {event for history in histories.values() for event in _cheapest_stores(history)}
-    slots = _assign_slots(procedure, list(histories))
+    slots = {value: value.home or Slot(holds_secret=value.is_secret) for value in histories}
 
     def expand(item: Item) -> list[Instruction]:
         if isinstance(item, Instruction):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import groupby
 
-from kernloom.machine.code import Instruction, Register
+from kernloom.machine.code import Instruction, Procedure, Register
 from kernloom.machine.dependence import BARRIERS
 
 
@@ -32,7 +32,8 @@ def _one_after_another(instructions: Sequence[Instruction]) -> list[Instruction]
     return [instructions[position] for position in sorted(range(len(instructions)), key=root)]
 
 
-def separate_strands(instructions: Sequence[Instruction]) -> list[Instruction]:
+def separate_strands(procedure: Procedure) -> None:
     """Finishing one strand before the next begins keeps the fewest values alive."""
-    steps = groupby(instructions, key=lambda i: i if i.kind in BARRIERS else i.origin.step)
-    return [instruction for _, step in steps for instruction in _one_after_another(list(step))]
+    for block in procedure.blocks:
+        steps = groupby(block.instructions, key=lambda i: i if i.kind in BARRIERS else i.origin.step)
+        block.instructions = [instruction for _, step in steps for instruction in _one_after_another(list(step))]

@@ -74,8 +74,10 @@ class _Induction(Rewriter):
         for node, factor in [*((self.one(node), factor) for node, factor in terms), (index, scale)]:
             if node.type.is_pointer:
                 total = b.op("add", node, total)
+            elif factor < 0 and factor.bit_count() == 1:
+                total = b.op("sub", total, b.op("mul", node, -factor))
             else:
-                total = b.op("add" if factor > 0 else "sub", total, b.op("mul", node, abs(factor)))
+                total = b.op("add", total, b.op("mul", node, factor))
         return b.op("add", total, value.offset)
 
     def count(self, old: Count) -> Values:

@@ -77,7 +77,8 @@ class Interleaved(Plain):
         return [_shifted(b, op, odd, to_even), _shifted(b, op, even, to_odd)]
 
 
-LAYOUTS = {"plain": Plain(), "interleaved": Interleaved()}
+# Under "native" the machine has 64-bit words, so nothing is split.
+LAYOUTS = {"native": Plain(), "plain": Plain(), "interleaved": Interleaved()}
 
 
 def split_constant(layout: Plain, value: int) -> list[int]:

@@ -15,9 +15,7 @@ def _knob(help: str, *choices: str) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    layout: str = _knob(
-        "a 64-bit word as two halves, or as its even and its odd bits", "plain", "interleaved"
-    )
+    layout: str = _knob("a 64-bit word as two halves, or as its even and its odd bits", "plain", "interleaved")
     conversions: str = _knob(
         "where data is interleaved by inline code: in loops, everywhere, or nowhere", "hot", "inline", "call"
     )
@@ -31,10 +29,7 @@ class Options:
         "which shared routines are inlined: none, those that call others, or all", "none", "outer", "all"
     )
     schedule: str = _knob(
-        "ordered for the core, one half after the other, or the halves alternating",
-        "list",
-        "source",
-        "interleaved",
+        "ordered for the core, one half after the other, or the halves alternating", "list", "source", "interleaved"
     )
     goal: str = _knob("what wins where cycles and bytes conflict", "speed", "size")
     alignment: str = _knob("strict never makes an unaligned access, for UNALIGN_TRP", "any", "strict")

@@ -82,6 +82,12 @@ def export(
 
 def _check_arguments(declared: Export) -> None:
     arguments = declared.arguments
+    if declared.inverse_of and set(arguments) != set(declared.inverse_of.arguments):
+        raise SourceError(f"the inverse of {declared.inverse_of.name} needs arguments of the same names")
+    if declared.tag and not declared.inverse_of:
+        raise SourceError("an export that checks a Tag needs inverse_of=, the export that makes one")
+    if declared.name == "selftest":
+        raise SourceError("the generated self-test already has the name selftest")
     for name, kind in arguments.items():
         if not isinstance(kind, Argument):
             raise SourceError(f"{name} must be declared as a buffer such as Input(16), a Length or a Number")

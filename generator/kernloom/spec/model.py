@@ -41,6 +41,14 @@ class Export:
         return [name for name, kind in self.arguments.items() if not isinstance(kind, Buffer)]
 
     @property
+    def inputs(self) -> list[str]:
+        return [name for name, kind in self.arguments.items() if not isinstance(kind, Buffer) or kind.is_read]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [name for name, kind in self.buffers.items() if kind.is_written]
+
+    @property
     def tag(self) -> str | None:
         return next((name for name, kind in self.arguments.items() if isinstance(kind, Tag)), None)
 

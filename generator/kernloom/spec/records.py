@@ -14,11 +14,9 @@ def case_of(export: Export, given: Values, outputs: dict[str, bytes], source: st
         kind = export.buffers[name]
         if isinstance(kind.length, str):
             values.setdefault(kind.length, len(data) // kind.element.size)
-    needed = [name for name in export.arguments if name in export.numbers or export.buffers[name].is_read]
-    written = [name for name, kind in export.buffers.items() if kind.is_written]
-    if missing := [name for name in needed if name not in values] + [n for n in written if n not in outputs]:
+    if missing := [n for n in export.inputs if n not in values] + [n for n in export.outputs if n not in outputs]:
         raise KernloomError(f"{export.name} also needs {', '.join(missing)}")
-    case = Case(export, {name: values[name] for name in needed}, outputs, source=source)
+    case = Case(export, {name: values[name] for name in export.inputs}, outputs, source=source)
     case.status = 0 if export.returns_status else None
     for name, data in buffers:
         if len(data) != (size := export.buffers[name].size(case.numbers)):

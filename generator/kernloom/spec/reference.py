@@ -14,7 +14,7 @@ from kernloom.spec.model import Case, Export, Values, blaming_the_spec
 from kernloom.spec.words import Condition, Word, usize
 
 _SPACING = 1 << 40  # between buffers, so that an address tells which one it came from
-_UNWRITTEN = b"\xa5"
+UNWRITTEN = b"\xa5"
 
 
 def _number(word: Word) -> int:
@@ -50,7 +50,7 @@ class Reference(Engine):
         data[span] = low_first[::-1] if access.order == "big" else low_first
 
     def scratch(self, size: int) -> Value:
-        return self.allocate("the scratch buffer", _UNWRITTEN * size)
+        return self.allocate("the scratch buffer", UNWRITTEN * size)
 
     def branch(self, condition: Condition) -> Iterator[bool]:
         yield bool(condition.flag.value)
@@ -68,7 +68,7 @@ def run_reference(export: Export, inputs: Values, source: str = "") -> Case:
     values: list[Value] = []
     for name, kind in export.arguments.items():
         if isinstance(kind, Buffer):
-            data = inputs[name] if kind.is_read else _UNWRITTEN * kind.size(case.numbers)
+            data = inputs[name] if kind.is_read else UNWRITTEN * kind.size(case.numbers)
             assert isinstance(data, bytes)
             values.append(engine.allocate(name, data))
         else:

@@ -117,9 +117,7 @@ class Tracer(Engine):
             block.yields = [final.get(variable) or self._node(variable) for variable in variables]
         self._assign(variables, self._builder.join(flag, arms[0][0], arms[1][0], origin))
 
-    def _turns(
-        self, begin: Callable[[], T]
-    ) -> Generator[T, None, tuple[list[Var], list[Node], list[Node], Block]]:
+    def _turns(self, begin: Callable[[], T]) -> Generator[T, None, tuple[list[Var], list[Node], list[Node], Block]]:
         """Trace a loop body until it is known which variables it changes, and at least twice: the second
         turn exposes what a Python name tries to carry. Returns the variables, their initial values, the
         values that stand for them in a turn, and the body."""

@@ -6,18 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from kernloom.ir.nodes import (
-    Block,
-    Branch,
-    Call,
-    Count,
-    Function,
-    Loop,
-    Node,
-    Statement,
-    operands_of,
-    walk,
-)
+from kernloom.ir.nodes import Block, Branch, Call, Count, Function, Loop, Node, Statement, operands_of, walk
 from kernloom.targets.c.expressions import Expressions, Needs, bare, c_type, declaration, literal
 from kernloom.targets.c.names import Names
 from kernloom.targets.c.passing import Convention

@@ -8,6 +8,7 @@ from kernloom.ir.nodes import U32, Function, reachable
 from kernloom.ir.secrecy import secret_values
 from kernloom.machine.code import Procedure
 from kernloom.machine.pipeline import schedule_and_allocate
+from kernloom.machine.strands import separate_strands
 from kernloom.passes import optimise
 from kernloom.passes.options import Options, WordMachine
 from kernloom.targets.thumb2.cores import Core
@@ -36,4 +37,6 @@ def compile_for_thumb2(exports: list[Function], core: Core, options: Options, pr
     symbols = symbols_of(reachable(exports), prefix)
     for function in reachable(exports):
         procedures[function] = Thumb2Selector(core, procedures, secrets).procedure(function, symbols[function])
+        if options.schedule != "interleaved":  # which is how the halves arrive
+            separate_strands(procedures[function])
     return finish(list(procedures.values()), core, options, prefix)

@@ -7,13 +7,22 @@ from dataclasses import dataclass
 
 from kernloom.machine.target import Pipeline, Timed
 
+_THUMB2_MICROCONTROLLER = (
+    "defined(__GNUC__) && defined(__ELF__) && defined(__thumb2__) && !defined(__ARMEB__)",
+    "__ARM_ARCH_PROFILE == 'M' && __ARM_ARCH_ISA_THUMB == 2",
+)
+
 
 @dataclass(frozen=True)
 class Core:
     name: str
     pipeline: Pipeline
     features: frozenset[str]
-    architectures: tuple[str, ...]  # a compiler defines one of these macros where the code can run
+
+    @property
+    def conditions(self) -> list[str]:
+        """What a compiler's macros say wherever code for this core can run."""
+        return [*_THUMB2_MICROCONTROLLER, *(f"defined(__ARM_FEATURE_{name.upper()})" for name in sorted(self.features))]
 
 
 def _three_stages(slow: Mapping[str, int]) -> Pipeline:
@@ -35,12 +44,11 @@ def _three_stages(slow: Mapping[str, int]) -> Pipeline:
 
 _DIVISION = {"udiv": 12, "sdiv": 12}
 _M3_MULTIPLIES = {"mla": 2, "mls": 2, "umull": 5, "smull": 5, "umlal": 7, "smlal": 7}
-_MAIN_PROFILES = ("__ARM_ARCH_7M__", "__ARM_ARCH_7EM__", "__ARM_ARCH_8M_MAIN__")
 
 CORES = {
     core.name: core
     for core in (
-        Core("cortex-m3", _three_stages(_DIVISION | _M3_MULTIPLIES), frozenset(), _MAIN_PROFILES),
-        Core("cortex-m4", _three_stages(_DIVISION), frozenset({"dsp"}), _MAIN_PROFILES[1:]),
+        Core("cortex-m3", _three_stages(_DIVISION | _M3_MULTIPLIES), frozenset()),
+        Core("cortex-m4", _three_stages(_DIVISION), frozenset({"dsp"})),
     )
 }

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from kernloom.errors import KernloomError
-from kernloom.machine.code import BasicBlock, InFrame, Instruction, Procedure, Register, Slot
+from kernloom.machine.code import BasicBlock, Instruction, Procedure, Register
+from kernloom.machine.stack import pack_frame
 from kernloom.targets.thumb2.isa import THUMB2
 from kernloom.targets.thumb2.operands import LR, PC, REGISTERS, SP
 from kernloom.targets.thumb2.table import make, register_list
@@ -19,45 +20,28 @@ def _saved_registers(procedure: Procedure) -> list[Register]:
     return [REGISTERS[n] for n in saved] + [LR] * bool(saved or THUMB2.link in procedure.clobbers)
 
 
-def _lay_out(slots: list[Slot], saved_bytes: int) -> int:
-    size = max((slot.offset + 4 for slot in slots if slot.kind == "outgoing"), default=0)
-    for slot in slots:
-        if slot.kind in ("spill", "buffer"):
-            slot.offset, size = size, size + slot.size
-    for slot in slots:
-        if slot.kind == "incoming":
-            slot.offset += size + saved_bytes
-    return size
-
-
-def _wipes(procedure: Procedure, results: list[Register]) -> list[Instruction]:
-    places = [InFrame(s, offset) for s in procedure.slots if s.holds_secret for offset in range(0, s.size, 4)]
+def _wipes(procedure: Procedure, offsets: list[int], results: list[Register]) -> list[Instruction]:
     spare = next((REGISTERS[n] for n in sorted(procedure.clobbers) if REGISTERS[n] not in results), None)
     # With no register to clear, the return address overwrites a secret just as well.
-    clearing = [make("mov", spare, 0)] if spare and places else []
-    return clearing + [make("str", spare or LR, SP, place) for place in places]
+    clearing = [make("mov", spare, 0)] if spare and offsets else []
+    return clearing + [make("str", spare or LR, SP, offset) for offset in offsets]
 
 
 def add_frame(procedure: Procedure) -> int:
     """Returns the bytes of stack that the procedure itself takes."""
-    used = {x.slot for i in procedure.instructions() for x in i.operands if isinstance(x, InFrame)}
-    procedure.slots = [slot for slot in procedure.slots if slot in used or slot.kind == "outgoing"]
     saved = _saved_registers(procedure)
-    size = _lay_out(procedure.slots, 4 * len(saved))
+    frame = pack_frame(procedure, 4 * len(saved))
+    size = frame.size
     if size > _LARGEST_FRAME:
         raise KernloomError(f"{procedure.name} needs {size} bytes of stack; the limit is {_LARGEST_FRAME}")
     entry = [Instruction(register_list("push", len(saved)), tuple(saved))] if saved else []
     entry += [make("sub", SP, SP, size)] if size else []
     last = next(block for block in procedure.blocks if not block.successors)
     leaving = last.instructions.pop()
-    wipes = _wipes(procedure, leaving.reads)
+    wipes = _wipes(procedure, frame.secret_offsets, leaving.reads)
     last.instructions += [replace(i, origin=leaving.origin._replace(step="wipe the stack")) for i in wipes]
     last.instructions += [make("add", SP, SP, size)] if size else []
     back = Instruction(register_list("pop", len(saved)), (*saved[:-1], PC)) if saved else make("bx", LR)
     last.instructions.append(back)
     procedure.blocks.insert(0, BasicBlock(instructions=entry, successors=procedure.blocks[:1]))
-    for instruction in procedure.instructions():
-        instruction.operands = tuple(
-            x.slot.offset + x.offset if isinstance(x, InFrame) else x for x in instruction.operands
-        )
     return size + 4 * len(saved)

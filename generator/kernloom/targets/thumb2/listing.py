@@ -132,7 +132,9 @@ class _Layout:
             if block.successors:
                 self._leave(block, following, lines)
             laid += [self._labels[block], *lines]
-        targets = {x for line in laid if isinstance(line, Line) for x in line.instruction.operands[-1:] if isinstance(x, str)}
+        targets = {
+            x for line in laid if isinstance(line, Line) for x in line.instruction.operands[-1:] if isinstance(x, str)
+        }
         return _relax([line for line in laid if isinstance(line, Line) or line in targets])
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from kernloom.ir.nodes import Table
 from kernloom.machine.code import Instruction, Register
 from kernloom.targets.thumb2.listing import Line, Listing
-from kernloom.targets.thumb2.operands import PC, SP, HalfAddress
+from kernloom.targets.thumb2.operands import SP, HalfAddress
 from kernloom.text import comment_text
 
 _FEWEST_USES_FOR_AN_ALIAS = 3
@@ -66,18 +66,36 @@ def _unwinding(instruction: Instruction) -> Iterator[str]:
         yield f".cfi_adjust_cfa_offset {operands[2] if mnemonic == 'sub' else -operands[2]}"
 
 
+def _steps(listing: Listing) -> list[str]:
+    """The step of each line. One that the scheduler pulled into another step counts as part of that."""
+    steps = [line.instruction.origin.step if isinstance(line, Line) else "" for line in listing.lines]
+    for position in range(1, len(steps) - 1):
+        if steps[position - 1] == steps[position + 1] != "":
+            steps[position] = ""
+    return steps
+
+
+def _remark(instruction: Instruction, aliases: dict[str, tuple[str, Register]]) -> str:
+    """The name of a result that is not in the register of that name."""
+    name = instruction.names[0] if instruction.names and instruction.form.roles[0].writes else ""
+    result = instruction.operands[0]
+    if not name or name == result.name or (name in aliases and aliases[name][1] is result):
+        return ""
+    return f"/* {comment_text(name)} */"
+
+
 def listing_text(listing: Listing, tables: dict[Table, str]) -> str:
-    aliases, step = _aliases(listing), ""
+    aliases, current = _aliases(listing), ""
     text = [f"    {spelling:12} .req {register.name}" for spelling, register in aliases.values()]
-    for line in listing.lines:
+    for line, step in zip(listing.lines, _steps(listing), strict=True):
         if isinstance(line, str):
             text.append(f"{line}:")
             continue
-        if line.instruction.origin.step not in ("", step) and PC not in line.instruction.operands:
-            step = line.instruction.origin.step
-            text.append(f"    /* {comment_text(step)} */")
-        text.append("    " + instruction_text(line.instruction, tables, aliases))
-        text += ["    " + directive for directive in _unwinding(line.instruction)]
-    if aliases:
-        text += [f"    .unreq {spelling}" for spelling, _ in aliases.values()]
+        if step not in ("", current):
+            current = step
+            text += ["", f"    /* {comment_text(step)} */"]
+        instruction = line.instruction
+        text.append(f"    {instruction_text(instruction, tables, aliases):44}{_remark(instruction, aliases)}".rstrip())
+        text += ["    " + directive for directive in _unwinding(instruction)]
+    text += [f"    .unreq {spelling}" for spelling, _ in aliases.values()]
     return "\n".join(text)

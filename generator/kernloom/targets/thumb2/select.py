@@ -78,11 +78,11 @@ class Thumb2Selector(Selector):
         elif op == "bswap":
             yield make("rev", d, self.register(x))
         elif op == "mul":
-            if y.constant and (y.constant + 1).bit_count() == 1:
-                yield try_make("rsb", d, self.register(x), self.register(x), Shift("shl", y.constant.bit_length()))
-            if y.constant and (y.constant - 1).bit_count() == 1:
-                yield try_make("add", d, self.register(x), self.register(x), Shift("shl", y.constant.bit_length() - 1))
-            yield make("mul", d, self.register(x), self.register(y))
+            n, k = self.register(x), y.constant
+            for mnemonic, power in (("add", k - 1), ("rsb", k + 1), ("sub", 1 - k & _ONES)) if k else ():
+                if power.bit_count() == 1:
+                    yield try_make(mnemonic, d, n, n, Shift("shl", power.bit_length() - 1))
+            yield make("mul", d, n, self.register(y))
         else:
             if y.constant is not None:
                 yield from self._with_constant(d, op, x, y.constant)
@@ -160,7 +160,7 @@ class Thumb2Selector(Selector):
 
     def _comparisons(self, condition: Node) -> Iterator[tuple[Instruction | None, str]]:
         (x, y), (straight, exchanged) = condition.args, _CONDITIONS[condition.op]
-        if y.constant == 0 and straight in ("eq", "ne") and self._is(x, "and"):
+        if y.constant == 0 and straight in ("eq", "ne") and self._is(x, "and") and len(self.users[x]) == 1:
             n, m = x.args
             yield try_make("tst", self.register(n), m.constant), straight
         for first, second, name in ((x, y, straight), (y, x, exchanged)):
@@ -179,7 +179,9 @@ class Thumb2Selector(Selector):
     def _select(self, node: Node) -> None:
         (condition, yes, no), d = node.args, self.register(node)
         name = self.compare(condition)
-        if no.constant is not None and yes.constant is None:
+        # The result takes over the register of one choice, which is free if nothing else needs that.
+        saves_a_copy = self.ends_at(yes, node) and not self.ends_at(no, node)
+        if yes.constant is None and (no.constant is not None or saves_a_copy):
             yes, no, name = no, yes, OPPOSITE[name]
         self.copy(d, self.register(no))
         loads = load_constant(d, yes.constant) if yes.constant is not None else []

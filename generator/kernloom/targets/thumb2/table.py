@@ -33,8 +33,9 @@ from kernloom.targets.thumb2.operands import (
 
 def _below(limit: int, step: int = 1, on_stack: bool = False) -> Callable[[Sequence[Any]], bool]:
     """Whether the last operand fits a narrow field. A frame offset that is not known yet is taken to."""
-    return lambda operands: (SP in operands) == on_stack and (
-        isinstance(operands[-1], InFrame) or operands[-1] in range(0, limit * step, step)
+    return lambda operands: (
+        (SP in operands) == on_stack
+        and (isinstance(operands[-1], InFrame) or operands[-1] in range(0, limit * step, step))
     )
 
 
@@ -120,7 +121,7 @@ def _shifts_and_fields() -> Iterator[Form]:
     binary = (RESULT, SOURCE)
     for op, name in SHIFT_NAMES.items():
         shorts = () if op == "ror" else (Short((0, 1), sets_flags=True),)
-        fixed, variable = lambda w, a, n, op=op: w(op, a, n), lambda w, a, n, op=op: _shifted_by_register(w, op, a, n)
+        fixed, variable = (lambda w, a, n, op=op: w(op, a, n), lambda w, a, n, op=op: _shifted_by_register(w, op, a, n))
         yield _form(name, *binary, number(1, 31), meaning=fixed, flags="optional", shorts=shorts)
         yield _form(name, *binary, SOURCE, meaning=variable, flags="optional", shorts=(_IN_PLACE,))
     field = (number(0, 31), number(1, 32))

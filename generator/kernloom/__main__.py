@@ -1,0 +1,3 @@
+from kernloom.cli import main
+
+main()

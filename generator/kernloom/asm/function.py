@@ -1,0 +1,216 @@
+"""`with Function(...)`, and the loops and conditions inside one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, Self
+
+from kernloom.asm.operands import condition_of, instruction_of, parse_mnemonic
+from kernloom.errors import SourceError, unknown, user_line
+from kernloom.ir.nodes import Origin
+from kernloom.machine.code import FLAGS, BasicBlock, Instruction, Procedure, Register, Slot, moves, return_
+from kernloom.machine.liveness import Liveness
+from kernloom.machine.selection import TURNS_OF_A_LOOP
+from kernloom.output.frames import assembly_text
+from kernloom.passes.options import Options
+from kernloom.settings import DEFAULT_CPU
+from kernloom.targets.thumb2 import finish
+from kernloom.targets.thumb2.cores import CORES
+from kernloom.targets.thumb2.isa import THUMB2, load_constant
+from kernloom.targets.thumb2.operands import REGISTERS
+from kernloom.version import __version__
+
+_SCHEDULES = ("list", "source")
+
+_open: ContextVar[Function | None] = ContextVar("function", default=None)
+
+
+def _enclosing() -> Function:
+    if not (function := _open.get()):
+        raise SourceError("this belongs inside `with Function(...)`")
+    return function
+
+
+class Function:
+    """A C-callable function of 32-bit arguments. Each instruction is a method: `f.eor(d, a, b, ror(7))`."""
+
+    def __init__(self, name: str, *arguments: str, cpu: str = DEFAULT_CPU, schedule: str = "list") -> None:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise SourceError(f"{name!r} is not a C name")
+        for kind, value, choices in (("CPU", cpu, CORES), ("schedule", schedule, _SCHEDULES)):
+            if value not in choices:
+                raise SourceError(str(unknown(kind, value, choices)))
+        self._core, self._schedule, self._text, self._step = CORES[cpu], schedule, "", ""
+        self.arguments = tuple(Register(argument) for argument in arguments)
+        in_registers = len(THUMB2.arguments)
+        for position, argument in enumerate(self.arguments[in_registers:]):
+            argument.home = Slot("incoming", offset=4 * position)
+        self._procedure = Procedure(name, True, list(self.arguments[:in_registers]), [BasicBlock()])
+        self._result: Register | None = None
+        self._depth = 0
+
+    def register(self, name: str = "") -> Register:
+        """A virtual register. There may be any number; the allocator spills as it must."""
+        return Register(name)
+
+    def registers(self, names: str) -> tuple[Register, ...]:
+        return tuple(map(Register, names.replace(",", " ").split()))
+
+    def comment(self, text: str) -> None:
+        self._step = text
+
+    def constant(self, register: Register, value: int) -> None:
+        """Load any 32-bit value, in as few instructions as it takes."""
+        if not isinstance(register, Register) or type(value) is not int or not -(1 << 31) <= value < 1 << 32:
+            raise SourceError("constant() takes a register and a 32-bit number")
+        for instruction in load_constant(register, value % (1 << 32)):
+            self._emit(replace(instruction, origin=Origin(*user_line())))
+
+    def returns(self, register: Register) -> None:
+        """Name the register whose value at the end of the function is its result."""
+        if not isinstance(register, Register) or self._depth:
+            raise SourceError("returns() takes a register, and stands outside any Loop or When")
+        self._result = register
+
+    def __getattr__(self, spelling: str) -> Callable[..., None]:
+        if spelling.startswith("_"):
+            raise AttributeError(spelling)
+        parse_mnemonic(spelling)
+
+        def emit(*operands: Any) -> None:
+            instruction = instruction_of(self._core, spelling, operands)
+            is_copy = spelling == "mov" and isinstance(operands[1], Register)
+            self._emit(moves([operands], instruction.origin) if is_copy else instruction)
+
+        return emit
+
+    @property
+    def _current(self) -> BasicBlock:
+        if _open.get() is not self:
+            raise SourceError(f"this is outside `with Function({self._procedure.name!r}, ...)`")
+        if self._procedure.blocks[-1].successors:
+            raise SourceError("nothing can reach this, after repeat()")
+        return self._procedure.blocks[-1]
+
+    def _emit(self, instruction: Instruction) -> None:
+        instruction.origin = instruction.origin._replace(step=self._step)
+        self._current.instructions.append(instruction)
+
+    def _start(self, block: BasicBlock) -> None:
+        if not self._procedure.blocks[-1].successors:
+            self._procedure.blocks[-1].successors = [block]
+        self._procedure.blocks.append(block)
+
+    def _fork(self, condition: str, target: BasicBlock, holds: bool = True) -> None:
+        """Go to `target` if `condition` is as `holds` says, by a block of its own for the allocator's use."""
+        here = self._current
+        edge = BasicBlock(target.loop_depth, min(here.weight, target.weight), successors=[target])
+        rest = BasicBlock(here.loop_depth, here.weight)
+        here.condition, here.successors = condition_of(condition), [edge, rest] if holds else [rest, edge]
+        self._procedure.blocks += [edge, rest]
+
+    def _refuse_unset_registers(self, origin: Origin) -> None:
+        arriving = {*self.arguments, *REGISTERS[: min(len(self.arguments), len(THUMB2.arguments))]}
+        unset = [r for r in Liveness(self._procedure).at_start[self._procedure.blocks[0]] if r not in arriving]
+        for instruction in self._procedure.instructions():
+            for register in instruction.reads:
+                # An instruction that sets only some flags may come first.
+                if register in unset and register is not FLAGS:
+                    name = register.name or "a register"
+                    raise SourceError(f"{name} may be read before it is written", instruction.origin.where)
+        for block in self._procedure.blocks:
+            for instruction in block.instructions:
+                if instruction.condition or instruction.form.reads_flags:
+                    raise SourceError("no instruction has set the flags yet", instruction.origin.where)
+                if FLAGS in instruction.writes:
+                    return
+            if block.condition:
+                raise SourceError("a Loop or When tests the flags before any instruction sets them", origin.where)
+
+    def __enter__(self) -> Self:
+        self._token = _open.set(self)
+        return self
+
+    def __exit__(self, error: type | None, *details: object) -> None:
+        try:
+            if error is None:
+                self._finish()
+        finally:
+            _open.reset(self._token)
+
+    def _finish(self) -> None:
+        origin, r0 = Origin(*user_line()), REGISTERS[0]
+        result = self._result or (r0 if any(r0 in i.writes for i in self._procedure.instructions()) else None)
+        self._emit(return_([result] if result else [], origin))
+        self._refuse_unset_registers(origin)
+        if len(set(THUMB2.allocatable) - self._procedure.pinned_numbers()) < 4 and any(
+            not register.is_pinned for i in self._procedure.instructions() for register in i.registers
+        ):
+            raise SourceError("the fixed registers leave fewer than 4 for the virtual ones")
+        program = finish([self._procedure], self._core, Options(schedule=self._schedule), self._procedure.name)
+        cost = f"Flash: {program.flash_bytes} bytes. Stack: {program.stack_bytes} bytes."
+        head = [f"Generated by Kernloom {__version__} for {self._core.name}, from its assembler DSL.", cost]
+        self._text = assembly_text(program, head, None)
+
+    def assembly(self) -> str:
+        """The text of a .S file."""
+        if not self._text:
+            raise SourceError("the assembly exists once the `with Function(...)` block has ended")
+        return self._text
+
+
+class Loop:
+    """Its body runs once, and again at each `repeat`. Reaching the end of the body leaves the loop."""
+
+    def __enter__(self) -> Self:
+        self._function = _enclosing()
+        outer = self._function._current
+        self._head = BasicBlock(outer.loop_depth + 1, outer.weight * TURNS_OF_A_LOOP)
+        self._end = BasicBlock(outer.loop_depth, outer.weight)
+        self._function._start(self._head)
+        self._function._depth += 1
+        self._is_open = True
+        return self
+
+    def _inside(self) -> Function:
+        if not getattr(self, "_is_open", False):
+            raise SourceError("this is outside the loop's `with` block")
+        return self._function
+
+    def repeat_if(self, condition: str) -> None:
+        self._inside()._fork(condition, self._head)
+
+    def break_if(self, condition: str) -> None:
+        self._inside()._fork(condition, self._end)
+
+    def repeat(self) -> None:
+        self._inside()._current.successors = [self._head]
+
+    def __exit__(self, error: type | None, *details: object) -> None:
+        self._is_open, blocks = False, self._function._procedure.blocks
+        self._function._depth -= 1
+        if not blocks[-1].successors and not blocks[-1].instructions:  # only the way out
+            blocks[-1].loop_depth, blocks[-1].weight = self._end.loop_depth, self._end.weight
+        self._function._start(self._end)
+        if error is None and not any(self._end in block.successors for block in blocks):
+            raise SourceError("this loop never ends; it needs a break_if()")
+
+
+class When:
+    """`with When("eq"):` branches around its body unless the condition holds."""
+
+    def __init__(self, condition: str) -> None:
+        self._condition = condition
+
+    def __enter__(self) -> None:
+        self._function = _enclosing()
+        self._end = BasicBlock(self._function._current.loop_depth, self._function._current.weight)
+        self._function._fork(self._condition, self._end, holds=False)
+        self._function._depth += 1
+
+    def __exit__(self, *details: object) -> None:
+        self._function._depth -= 1
+        self._function._start(self._end)

@@ -1,0 +1,1 @@
+"""Assembles kernels with a real toolchain and runs the bytes. No pass of the compiler is trusted here."""

@@ -1,0 +1,114 @@
+"""Lays a case out as a call: its buffers, and its argument words under the native or the eBACS interface."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kernloom.spec.arguments import Output
+from kernloom.spec.model import Case, Export, Spec
+from kernloom.spec.reference import UNWRITTEN
+
+
+class Placement(NamedTuple):
+    """Where a case's buffers lie. Each further byte buffer is `spread` bytes further out of line."""
+
+    offset: int = 0
+    spread: int = 0
+    in_place: bool = False
+    null_if_empty: bool = False
+
+    def __str__(self) -> str:
+        parts = [f"offset {self.offset}" + (f", then {self.spread} more for each buffer" if self.spread else "")]
+        return "; ".join(parts + ["in place"] * self.in_place + ["null if empty"] * self.null_if_empty)
+
+
+@dataclass(eq=False)
+class Region:
+    name: str
+    data: bytes
+    is_writable: bool
+    misalignment: int | None = 0  # None for a null pointer
+
+
+class Expected(NamedTuple):
+    name: str
+    region: Region
+    data: bytes
+
+
+@dataclass
+class Call:
+    symbol: str
+    words: list[int | Region]
+    expected: list[Expected] = field(default_factory=list)
+    status: int | None = None
+
+    @property
+    def regions(self) -> list[Region]:
+        return list(dict.fromkeys(word for word in self.words if isinstance(word, Region)))
+
+
+def _regions(case: Case, placement: Placement) -> dict[str, Region]:
+    regions = {}
+    for position, (name, kind) in enumerate(case.export.buffers.items()):
+        data = case.inputs.get(name, UNWRITTEN * kind.size(case.numbers))
+        assert isinstance(data, bytes)
+        offset = (placement.offset + placement.spread * position) * kind.element.size % 4
+        is_null = placement.null_if_empty and not data
+        regions[name] = Region(name.rstrip("_"), data, kind.is_written, None if is_null else offset)
+    for name, kind in case.export.buffers.items():
+        if placement.in_place and isinstance(kind, Output) and kind.may_equal:
+            regions[name] = regions[kind.may_equal]
+            regions[name].is_writable = True
+    return regions
+
+
+@dataclass
+class NativeInterface:
+    prefix: str
+
+    def symbol(self, export: Export) -> str:
+        return f"{self.prefix}_{export.name}"
+
+    def offers(self, export: Export) -> bool:
+        return True
+
+    def call(self, case: Case, placement: Placement) -> Call:
+        regions = _regions(case, placement)
+        words = [regions.get(name) or case.numbers[name] for name in case.export.arguments]
+        expected = [Expected(name.rstrip("_"), regions[name], data) for name, data in case.outputs.items()]
+        return Call(self.symbol(case.export), words, expected, case.status)
+
+
+@dataclass
+class EbacsInterface:
+    """The tag follows the ciphertext, lengths have 64 bits, and a failed decryption promises only -1."""
+
+    spec: Spec
+
+    def symbol(self, export: Export) -> str:
+        return "crypto_aead_decrypt" if export.tag else "crypto_aead_encrypt"
+
+    def offers(self, export: Export) -> bool:
+        return export in (self.spec.ebacs_aead or ())
+
+    def call(self, case: Case, placement: Placement) -> Call:
+        regions, is_decrypting = _regions(case, placement), bool(case.export.tag)
+        out, in_, ad, nonce, key = (regions[name] for name in ("out", "in_", "ad", "nonce", "key"))
+        sealed, length = in_ if is_decrypting else out, case.numbers["length"]
+        sealed.data += regions["tag"].data
+        sealed.misalignment = sealed.misalignment or 0
+        written = Region("the length", UNWRITTEN * 8, True)
+        ad_length = [case.numbers["ad_length"], 0]
+        # A 64-bit argument starts at an even word, which leaves gaps.
+        if is_decrypting:
+            words = [out, written, 0, in_, len(in_.data), 0, ad, 0, *ad_length, nonce, key]
+        else:
+            words = [out, written, in_, 0, length, 0, ad, 0, *ad_length, 0, nonce, key]
+        result = case.outputs["out"] + case.outputs.get("tag", b"")
+        expected = [Expected("out", out, result), Expected("the length", written, len(result).to_bytes(8, "little"))]
+        return Call(self.symbol(case.export), words, [] if case.status else expected, case.status or 0)  # type: ignore[arg-type]
+
+
+Interface = NativeInterface | EbacsInterface

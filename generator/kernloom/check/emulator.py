@@ -1,0 +1,160 @@
+"""Runs one call in Unicorn, and holds it to its buffers and to the calling convention."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import unicorn
+from unicorn import arm_const
+
+from kernloom.check.calls import Call, Region
+from kernloom.check.decode import Disassembly
+from kernloom.check.image import FLASH, RAM, Image
+from kernloom.ir.ops import signed
+
+_AREA = 1 << 22
+_STACK, _STACK_SIZE, _BUFFERS = 0x3000_0000, 1 << 14, 0x4000_0000
+_GUARD = 256  # around each buffer, and above the arguments
+_EXIT = FLASH + _AREA - 16
+_PAINT = b"\xdb"
+_EXCEPTION_FRAME = b"\xe7" * 104  # with the FPU's registers
+_MOST_INSTRUCTIONS = 200_000_000
+_MOST_TRACED = 20_000_000
+_IT_STATE = 0x0600FC00
+
+_MODELS = {"cortex-m3": arm_const.UC_CPU_ARM_CORTEX_M3, "cortex-m4": arm_const.UC_CPU_ARM_CORTEX_M4}
+_SP, _PC = arm_const.UC_ARM_REG_SP, arm_const.UC_ARM_REG_PC
+
+
+def _register(name: str) -> int:
+    return int(getattr(arm_const, f"UC_ARM_REG_{name.upper()}"))
+
+
+class Fault(Exception):
+    """The code broke a rule while it ran."""
+
+
+@dataclass
+class Run:
+    status: int = 0
+    memory: dict[Region, bytes] = field(default_factory=dict)
+    dead_stack: bytes = b""
+    # Only a tracing emulator records these.
+    path: list[int] = field(default_factory=list)
+    accesses: list[int] = field(default_factory=list)
+    stack_bytes: int = 0
+
+
+class Emulator:
+    """`traces` follows each instruction, which is slow. `interrupts` also overwrites what lies below sp."""
+
+    def __init__(
+        self, image: Image, cpu: str, *, is_strict: bool = False, traces: bool = False, interrupts: bool = False
+    ) -> None:
+        self._image, self._is_strict, self._traces, self._interrupts = image, is_strict, traces, interrupts
+        self.disassembly = Disassembly(image)
+        self._preserved = [f"r{n}" for n in range(4, 12)] + [f"s{n}" for n in range(16, 32) if cpu != "cortex-m3"]
+        self._run, self._spans, self._fault = Run(), list[tuple[int, int, Region]](), ""
+        self._entry_sp, self._has_moved_stack = 0, False
+        uc = self._uc = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
+        uc.ctl_set_cpu_model(_MODELS[cpu])
+        uc.mem_map(FLASH, _AREA, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        for start, size in ((RAM, _AREA), (_STACK, _STACK_SIZE), (_BUFFERS, _AREA)):
+            uc.mem_map(start, size, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
+        for address, data in image.contents.items():
+            uc.mem_write(address, data)
+        uc.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._on_invalid_access)
+        watched = 0 if traces else _BUFFERS
+        uc.hook_add(
+            unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE, self._on_access, None, watched, _BUFFERS + _AREA
+        )
+        if traces or interrupts:
+            uc.hook_add(unicorn.UC_HOOK_CODE, self._on_instruction)
+
+    def _stop(self, reason: str) -> None:
+        pc = self._uc.reg_read(_PC)
+        self._fault = self._fault or f"`{self.disassembly[pc].text.strip()}` at {self._image.describe(pc)} {reason}"
+        self._uc.emu_stop()
+
+    def _on_invalid_access(self, uc: Any, access: int, address: int, size: int, value: int, data: None) -> bool:
+        self._stop("follows a null pointer" if address < 4096 else f"touches {address:#x}, which is not its memory")
+        return False
+
+    def _on_access(self, uc: Any, access: int, address: int, size: int, value: int, data: None) -> None:
+        # Without this, a hook inside an IT block makes Unicorn apply the condition to later instructions.
+        if (status := uc.reg_read(arm_const.UC_ARM_REG_EPSR)) & _IT_STATE:
+            uc.reg_write(arm_const.UC_ARM_REG_EPSR, status & ~_IT_STATE)
+        if self._traces:
+            self._run.accesses.append(address)
+        if address % min(size, 4) and (self._is_strict or self.disassembly[uc.reg_read(_PC)].timed.kind == "multiple"):
+            self._stop("makes an unaligned access, which faults on silicon")
+        if address < _BUFFERS:
+            return
+        is_write = access == unicorn.UC_MEM_WRITE
+        for start, end, region in self._spans:
+            if start <= address <= end - size:
+                if is_write and not region.is_writable:
+                    self._stop(f"writes to {region.name}, which is an input")
+                return
+        start, end, region = min(self._spans, key=lambda s: min(abs(address - s[0]), abs(address - s[1])))
+        verb = "writes" if is_write else "reads"
+        self._stop(f"{verb} {size} bytes at offset {address - start} of {region.name}, which has {end - start}")
+
+    def _on_instruction(self, uc: Any, address: int, size: int, data: None) -> None:
+        self._run.path.append(address)
+        if self._has_moved_stack or self._interrupts:
+            sp = uc.reg_read(_SP)
+            self._run.stack_bytes = max(self._run.stack_bytes, self._entry_sp - sp)
+            if self._interrupts and _STACK + len(_EXCEPTION_FRAME) <= sp <= _STACK + _STACK_SIZE:
+                uc.mem_write(sp - len(_EXCEPTION_FRAME), _EXCEPTION_FRAME)
+        self._has_moved_stack = self.disassembly[address].moves_stack
+
+    def _place(self, call: Call) -> dict[Region, int]:
+        addresses, free, self._spans = {}, _BUFFERS, []
+        for region in call.regions:
+            addresses[region] = 0
+            if region.misalignment is not None:
+                start = addresses[region] = (free + _GUARD) // 8 * 8 + region.misalignment
+                free = start + len(region.data)
+                self._uc.mem_write(start, region.data)
+                self._spans.append((start, free, region))
+        return addresses
+
+    def _execute(self, symbol: str) -> None:
+        start, limit = self._image.symbols[symbol], _MOST_TRACED if self._traces else _MOST_INSTRUCTIONS
+        if start % 2 == 0:
+            raise Fault(f"{symbol} is not marked as Thumb code; it needs `.type {symbol}, %function`")
+        try:
+            self._uc.emu_start(start, _EXIT, count=limit)
+        except unicorn.UcError as error:
+            self._stop(f"faults: {error}")
+        if self._fault:
+            raise Fault(self._fault)
+        if self._uc.reg_read(_PC) != _EXIT:
+            raise Fault(f"it has not returned after {limit:,} instructions")
+
+    def run(self, call: Call) -> Run:
+        uc, addresses = self._uc, self._place(call)
+        self._run, self._fault = Run(), ""
+        words = [addresses[word] if isinstance(word, Region) else word for word in call.words]
+        sp = self._entry_sp = (_STACK + _STACK_SIZE - _GUARD - 4 * len(words)) // 8 * 8
+        stacked = b"".join(word.to_bytes(4, "little") for word in words[4:])
+        uc.mem_write(_STACK, _PAINT * _STACK_SIZE)
+        uc.mem_write(sp, stacked)
+        before = {
+            name: 0x5EED0000 + 0x101 * i for i, name in enumerate(("r0", "r1", "r2", "r3", "r12", *self._preserved))
+        }
+        before |= {f"r{i}": word for i, word in enumerate(words[:4])} | {"sp": sp, "lr": _EXIT | 1}
+        for name, value in before.items():
+            uc.reg_write(_register(name), value)
+        self._execute(call.symbol)
+        for name in (*self._preserved, "sp"):
+            if uc.reg_read(_register(name)) != before[name]:
+                raise Fault(f"it does not preserve {name}")
+        stack, callers = bytes(uc.mem_read(_STACK, _STACK_SIZE)), sp - _STACK + len(stacked)
+        if stack[callers:].strip(_PAINT):
+            raise Fault("it overwrites its caller's stack")
+        self._run.status, self._run.dead_stack = signed(uc.reg_read(_register("r0")), 32), stack[:callers]
+        self._run.memory = {region: bytes(uc.mem_read(start, end - start)) for start, end, region in self._spans}
+        return self._run

@@ -1,0 +1,62 @@
+"""Builds source files into a linked image for the emulator."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+
+from kernloom.check.toolchain import BuildError, Toolchain
+from kernloom.output.frames import fill
+
+FLASH, RAM = 0x0800_0000, 0x2000_0000
+
+
+@dataclass
+class Image:
+    contents: dict[int, bytes]
+    symbols: dict[str, int]
+    functions: dict[int, str]  # by address
+    flash_bytes: int
+    ram_bytes: int
+
+    def describe(self, address: int) -> str:
+        start = max((start for start in self.functions if start <= address), default=None)
+        return f"{address:#x}" if start is None else f"{self.functions[start]}+{address - start:#x}"
+
+
+def _load(path: Path) -> Image:
+    with path.open("rb") as stream:
+        elf = ELFFile(stream)
+        sections = [section for section in elf.iter_sections() if section["sh_flags"] & SH_FLAGS.SHF_ALLOC]
+        stored = {section["sh_addr"]: section.data() for section in sections if section["sh_type"] != "SHT_NOBITS"}
+        table = elf.get_section_by_name(".symtab")
+        defined = [symbol for symbol in table.iter_symbols() if symbol["st_shndx"] != "SHN_UNDEF"] if table else []
+        return Image(
+            stored,
+            {symbol.name: symbol["st_value"] for symbol in defined},
+            {s["st_value"] & ~1: s.name for s in defined if s["st_info"]["type"] == "STT_FUNC"},
+            sum(map(len, stored.values())),
+            sum(section["sh_size"] for section in sections if section["sh_flags"] & SH_FLAGS.SHF_WRITE),
+        )
+
+
+def build_image(
+    toolchain: Toolchain, cpu: str, sources: Sequence[Path], flags: Sequence[str], keep: Sequence[str]
+) -> Image:
+    with tempfile.TemporaryDirectory(prefix="kernloom-") as name, ThreadPoolExecutor() as pool:
+        folder = Path(name)
+        jobs = [
+            pool.submit(toolchain.compile, s, folder / f"{i}-{s.stem}.o", cpu, flags) for i, s in enumerate(sources)
+        ]
+        script = folder / "emulator.ld"
+        script.write_text(fill("emulator.ld", flash=hex(FLASH), ram=hex(RAM)))
+        image = _load(toolchain.link([job.result() for job in jobs], folder / "image.elf", script, keep, cpu, flags))
+    if missing := [symbol for symbol in keep if symbol not in image.symbols]:
+        raise BuildError(f"the files define no global {missing[0]}; check --prefix and --api")
+    return image

@@ -1,0 +1,139 @@
+"""What `verify` and `bench` work on: a generated folder as it is now, or someone's own files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernloom.check.calls import EbacsInterface, Interface, NativeInterface
+from kernloom.check.image import Image, build_image
+from kernloom.check.toolchain import Toolchain
+from kernloom.cpus import core_to_run
+from kernloom.errors import KernloomError, unknown
+from kernloom.output.manifest import MANIFEST, Entry, Manifest, digest_of_spec, read_manifest
+from kernloom.settings import DEFAULT_CPU, Choice
+from kernloom.spec.loader import find_spec, load_spec
+from kernloom.spec.model import Export, Spec
+from kernloom.targets.thumb2.cores import Core
+from kernloom.variant import check_api, prefix_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    """Code that someone wrote by hand, and the spec that it claims to meet."""
+
+    spec: str
+    files: Sequence[str | Path]
+    cpu: str = DEFAULT_CPU
+    api: str | None = None
+    prefix: str | None = None
+    parameters: Mapping[str, Choice] = field(default_factory=dict)
+    include: Sequence[str | Path] = ()
+    cflags: Sequence[str] = ()
+
+
+@dataclass
+class Implementation:
+    """One way to build a kernel and call it."""
+
+    name: str
+    spec: Spec
+    core: Core
+    interface: Interface
+    sources: list[Path]
+    flags: list[str]
+    is_assembly: bool  # all of it, so that it answers for what stays on the stack
+    is_strict: bool = False
+    selftest: Path | None = None
+    header: Path | None = None
+
+    @property
+    def exports(self) -> list[Export]:
+        return [export for export in self.spec.exports.values() if self.interface.offers(export)]
+
+    def build(self, toolchain: Toolchain, optimisation: str, with_selftest: bool = False) -> Image:
+        keep, sources = [self.interface.symbol(export) for export in self.exports], self.sources
+        if with_selftest and self.selftest:
+            keep, sources = [*keep, self.selftest.stem], [*sources, self.selftest]
+        return build_image(toolchain, self.core.name, sources, [optimisation, *self.flags], keep)
+
+
+@dataclass
+class Kernel:
+    """The implementations of one spec, the preferred one first."""
+
+    spec: Spec
+    implementations: list[Implementation]
+    notes: list[str] = field(default_factory=list)
+
+
+def _reference(path: Path, settings: Mapping[str, Choice]) -> Spec:
+    spec = load_spec(path)
+    parameters = {n: v for n, v in settings.items() if n in spec.settings and spec.settings[n].kind == "parameter"}
+    return load_spec(path, parameters) if parameters else spec
+
+
+def generated_kernel(folder: Path, manifest: Manifest, entry: Entry, spec: Spec) -> Kernel:
+    prefix, core = entry.prefix, core_to_run(manifest.cpu)
+    is_strict = entry.settings.get("alignment") == "strict"
+    names = [name for name in manifest.files if name in (f"{prefix}_thumb2.S", f"{prefix}_portable.c")]
+    for name in manifest.files:
+        if not (folder / name).is_file():
+            raise KernloomError(f"{folder / name} is missing; generate it again")
+    sources = [folder / name for name in names]
+    flags = ["-nostdlib", "-Wno-unused-command-line-argument", *["-mno-unaligned-access"] * is_strict]
+
+    def native(name: str, macro: str) -> Implementation:
+        selftest, header = folder / f"{prefix}_selftest.c", folder / f"{prefix}.h"
+        interface, own_flags = NativeInterface(prefix), [*flags, f"-D{prefix.upper()}_{macro}"]
+        return Implementation(
+            name, spec, core, interface, sources, own_flags, name == "assembly", is_strict, selftest, header
+        )
+
+    found = [native("assembly", "REQUIRE_ASM")] * (manifest.cpu != "c") + [native("portable C", "FORCE_PORTABLE")]
+    if manifest.api:
+        wrapped = [*sources, folder / f"{prefix}_ebacs.c"]
+        found.append(
+            Implementation("eBACS interface", spec, core, EbacsInterface(spec), wrapped, flags, False, is_strict)
+        )
+    return Kernel(spec, found)
+
+
+def _from_folder(folder: Path) -> list[Kernel]:
+    if not folder.is_dir():
+        hint = "for your own files, add --spec SPEC" if folder.exists() else "it does not exist"
+        raise KernloomError(f"{folder} is not a generated folder: {hint}")
+    if not (manifest := read_manifest(folder)):
+        raise KernloomError(f"{folder} is not a generated folder: it has no {MANIFEST}")
+    kernels = []
+    for entry in manifest.specs:
+        spec = _reference(find_spec(entry.spec, folder), entry.settings)
+        kernels.append(generated_kernel(folder, manifest, entry, spec))
+        if entry.sha256 and entry.sha256 != digest_of_spec(spec):
+            kernels[-1].notes.append(f"{spec.path} has changed since this folder was generated")
+    return kernels
+
+
+def _from_sources(sources: Sources) -> Kernel:
+    spec, files = (_reference(find_spec(sources.spec), sources.parameters), [Path(file) for file in sources.files])
+    parameters = [name for name, setting in spec.settings.items() if setting.kind == "parameter"]
+    for name in sources.parameters:
+        if name not in parameters:
+            raise unknown("parameter", name, parameters or ["none: the spec has no parameters"])
+    check_api(spec, sources.api)
+    if not files:
+        raise KernloomError("name at least one .S, .s or .c file")
+    for file in files:
+        if file.suffix not in (".S", ".s", ".c") or not file.is_file():
+            raise KernloomError(f"{file}: " + ("expected a .S, .s or .c file" if file.exists() else "no such file"))
+    interface = EbacsInterface(spec) if sources.api else NativeInterface(prefix_of(spec, sources.prefix))
+    flags = [*(f"-I{folder}" for folder in sources.include), *sources.cflags]
+    is_assembly = all(file.suffix != ".c" for file in files)
+    return Kernel(
+        spec, [Implementation("your code", spec, core_to_run(sources.cpu), interface, files, flags, is_assembly)]
+    )
+
+
+def open_kernels(kernel: str | Path | Sources) -> list[Kernel]:
+    return [_from_sources(kernel)] if isinstance(kernel, Sources) else _from_folder(Path(kernel))

@@ -1,0 +1,152 @@
+"""The checks that `verify` makes. Each raises Failure, or else says what it covered."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from kernloom.check.calls import Call
+from kernloom.check.emulator import Fault
+from kernloom.check.harness import Failure, Harness
+from kernloom.check.plan import LONG, PLACEMENTS, Plan
+from kernloom.check.toolchain import BuildError, Toolchain
+from kernloom.spec.arguments import Key
+from kernloom.spec.cases import forged, inverse_case, random_inputs
+from kernloom.spec.model import Case, Values
+from kernloom.spec.reference import run_reference
+
+
+class Covered(NamedTuple):
+    text: str
+    is_warning: bool = False
+
+
+def known_answers(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
+    cases = harness.offered(plan.known + plan.vectors)
+    for case in cases:
+        harness.run(case)
+    records = len({case.source for case in plan.vectors})
+    return (
+        Covered(f"{len(cases)} calls" + (f", with all {records} records of the vector files" * bool(records)))
+        if cases
+        else None
+    )
+
+
+def random_inputs_everywhere(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered:
+    """Every run also checks bounds, alignment, preserved registers and the caller's stack."""
+    runs = [(case, placement) for case in harness.offered(plan.short) for placement in PLACEMENTS]
+    runs += [(case, placement) for case in harness.offered(plan.long) for placement in (PLACEMENTS[0], PLACEMENTS[-1])]
+    for case, placement in runs:
+        harness.run(case, placement)
+    lengths = f", lengths 0 to 65 and {LONG:,}" if plan.long else ""
+    return Covered(f"{len(runs)} calls in bounds{lengths}, at offsets 0 to 3, in place and with null pointers")
+
+
+def wrong_tags(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
+    calls = 0
+    for position, case in enumerate(c for c in harness.offered(plan.short + plan.long) if c.export.tag):
+        bits = 8 * case.export.buffers[case.export.tag or ""].size(case.numbers)
+        harness.run(forged(case, position * 37 % bits), PLACEMENTS[position % len(PLACEMENTS)])
+        calls += 1
+    for case in (case for case in harness.offered(plan.typical) if case.export.tag):
+        bits = 8 * case.export.buffers[case.export.tag or ""].size(case.numbers)
+        for bit in range(bits):
+            harness.run(forged(case, bit))
+        first = harness.run(forged(case, 0), emulator=harness.tracing)
+        for bit in range(bits - 1, 0, -35 if plan.is_quick else -8):
+            run = harness.run(forged(case, bit), emulator=harness.tracing)
+            if (run.path, run.accesses) != (first.path, first.accesses):
+                raise harness.failure(forged(case, bit), "its timing tells which byte of the tag is wrong")
+        calls += bits
+    return Covered(f"{calls} refused, by the same path wherever the wrong bit was") if calls else None
+
+
+def ignored_results_warn(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
+    own = harness.implementation
+    checking = [export for export in own.exports if export.tag]
+    if plan.is_quick or not own.header or not checking:
+        return None
+    with tempfile.TemporaryDirectory(prefix="kernloom-") as folder:
+        for export in checking:
+            symbol, source = own.interface.symbol(export), Path(folder, "ignores.c")
+            source.write_text(f"void ignores(void) {{ {symbol}({', '.join('0' * len(export.arguments))}); }}\n")
+            flags = [*own.flags, "-include", str(own.header), "-Werror=unused-result"]
+            try:
+                toolchain.compile(source, source.with_suffix(".o"), own.core.name, flags)
+            except BuildError as error:
+                if "unused-result" in str(error):
+                    continue
+                raise
+            raise Failure(f"{own.header}: ignoring the result of {symbol} draws no warning")
+    return Covered("ignoring the result of a tag check is a compiler warning")
+
+
+def _with_inputs(case: Case, changed: Values) -> Case:
+    """The same lengths with other data. An inverse gets the results of its forward call."""
+    forward = case.export.inverse_of or case.export
+    inputs = {name: changed.get(name, case.inputs.get(name, b"")) for name in forward.inputs}
+    result = run_reference(forward, inputs)
+    return inverse_case(case.export, result) if case.export.inverse_of else result
+
+
+def no_key_on_the_stack(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
+    """A word that changes with the key and with nothing else is a key word, in whatever layout."""
+    leaks, cases = (
+        [],
+        [c for c in harness.offered(plan.typical) if any(isinstance(k, Key) for k in c.export.buffers.values())],
+    )
+    for case in cases:
+        forward = case.export.inverse_of or case.export
+        first, second = (random_inputs(forward, case.numbers, Random(seed)) for seed in (1, 2))
+        keys = [name for name, kind in forward.buffers.items() if isinstance(kind, Key)]
+        inputs = (first, first | {name: second[name] for name in keys}, second | {name: first[name] for name in keys})
+        trials = [_with_inputs(case, values) for values in inputs]
+        for calls in (trials, [forged(trial, 0) for trial in trials] if case.export.tag else []):
+            stacks = [memoryview(harness.run(call).dead_stack).cast("I") for call in calls]
+            if words := sum(
+                base != rekeyed and base == same_key for base, rekeyed, same_key in zip(*stacks, strict=True)
+            ):
+                if harness.implementation.is_assembly:
+                    raise harness.failure(calls[0], f"it leaves {words} words of the key on the stack")
+                leaks.append(words)
+    if leaks:
+        return Covered(f"up to {max(leaks)} key words stay there, which C cannot prevent", is_warning=True)
+    return Covered("no key word stays there") if cases else None
+
+
+def reentrant(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered:
+    if harness.image.ram_bytes:
+        raise Failure(f"{harness.implementation.name}: it has {harness.image.ram_bytes} bytes of static RAM")
+    for case in harness.offered(plan.typical):
+        try:
+            harness.run(case, emulator=harness.interrupted)
+        except Failure:
+            raise harness.failure(case, "it keeps data below sp, where an interrupt overwrites it") from None
+    return Covered("registers preserved, no static RAM, nothing kept below sp")
+
+
+def self_test(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
+    if not (source := harness.implementation.selftest):
+        return None
+    try:
+        status = harness.plain.run(Call(source.stem, [])).status
+    except Fault as fault:
+        raise Failure(f"{source.stem} ({harness.implementation.name}): {fault}") from None
+    if status:
+        raise Failure(f"{source.stem} ({harness.implementation.name}): its case {status} fails")
+    return Covered("returns 0")
+
+
+RULES: dict[str, Callable[[Harness, Plan, Toolchain], Covered | None]] = {
+    "known answers": known_answers,
+    "random inputs": random_inputs_everywhere,
+    "wrong tags": wrong_tags,
+    "unused result": ignored_results_warn,
+    "stack": no_key_on_the_stack,
+    "calling convention": reentrant,
+    "self-test": self_test,
+}

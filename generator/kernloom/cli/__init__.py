@@ -1,0 +1,44 @@
+"""The command line: a thin layer on the functions of the package."""
+
+from __future__ import annotations
+
+import io
+import json
+import signal
+import sys
+
+import click
+
+from kernloom.cli.commands import kernloom_command
+from kernloom.errors import KernloomError
+
+
+def _fail(message: str, status: int) -> int:
+    click.echo(f"kernloom: {message}", err=True)
+    if "--json" in sys.argv:
+        click.echo(json.dumps({"ok": False, "error": message}))
+    return status
+
+
+def _run() -> int:
+    try:
+        return kernloom_command(prog_name="kernloom", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.ClickException as error:
+        return _fail(error.format_message(), 2)
+    except KernloomError as error:
+        return _fail(str(error), error.exit_status)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except click.Abort:
+        return _fail("interrupted", 128 + signal.SIGINT)
+
+
+def main() -> None:
+    # By default this signal would end the process without removing its temporary files.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(_run())

@@ -1,0 +1,140 @@
+"""The commands and their options. Each returns its exit status."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import kernloom
+from kernloom.cli import options, reports
+from kernloom.settings import DEFAULT_CPU, DEFAULT_PRESET, PRESETS
+
+
+@contextmanager
+def _working() -> Iterator[None]:
+    """What a spec prints must not end up in a report."""
+    with redirect_stdout(sys.stderr):
+        yield
+
+
+def _report(as_json: bool, document: dict[str, Any], lines: Iterable[str]) -> None:
+    click.echo(json.dumps(document, indent=2) if as_json else "\n".join(lines))
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(kernloom.__version__)
+def kernloom_command() -> None:
+    """Compile an algorithm's spec into fast Thumb-2 assembly and portable C, and check the result.
+
+    Exit status: 0 success; 1 a check failed; 2 the request is bad, or a tool is missing.
+    """
+
+
+@kernloom_command.command("list")
+@click.argument("spec", required=False)
+@options.cpu_option
+@options.json_option
+def list_command(spec: str | None, cpu: str | None, as_json: bool) -> None:
+    """Show the specs and CPUs, or one spec's functions and settings."""
+    if spec is None:
+        catalogue = kernloom.catalogue()
+        _report(as_json, asdict(catalogue), reports.catalogue(catalogue))
+        return
+    with _working():
+        description = kernloom.describe(spec, cpu=cpu or DEFAULT_CPU)
+    _report(as_json, asdict(description), reports.description(description))
+
+
+def _check_project(as_json: bool) -> int:
+    with _working():
+        stale = kernloom.check_project()
+    for folder in stale:
+        click.echo(f"kernloom: {folder.output} is stale: {folder.reason}", err=True)
+    summary = "Run `kernloom generate` to update." if stale else "Every kernel in kernloom.toml is up to date."
+    _report(as_json, {"ok": not stale, "stale": [asdict(folder) for folder in stale]}, [summary])
+    return int(bool(stale))
+
+
+@kernloom_command.command("generate")
+@click.argument("specs", metavar="[SPEC]...", nargs=-1)
+@click.option("-o", "--output", metavar="DIR", help="The folder to write.")
+@options.cpu_option
+@click.option("--preset", metavar="|".join(PRESETS), help=f"[default: {DEFAULT_PRESET}]")
+@options.set_option
+@options.prefix_option
+@options.api_option
+@click.option("--no-verify", is_flag=True, help="Skip the quick check.")
+@click.option("--force", is_flag=True, help="Overwrite generated files that were edited.")
+@click.option("--check", is_flag=True, help="Write nothing; fail if a kernel in kernloom.toml is stale.")
+@click.option("--bench", "then_bench", is_flag=True, help="Then run `bench` on the result.")
+@options.toolchain_option
+@options.json_option
+def generate_command(
+    specs: tuple[str, ...], no_verify: bool, force: bool, check: bool, then_bench: bool, as_json: bool, **given: Any
+) -> int:
+    """Compile specs into a folder, after a quick check.
+
+    SPEC is a built-in name or the path of a .py file. With none, every kernel in ./kernloom.toml.
+    """
+    toolchain, output = given.pop("toolchain"), given.pop("output")
+    request = {name: value for name, value in given.items() if value is not None and value != ()}
+    if not specs and (request or output):
+        raise click.UsageError("name a SPEC (see `kernloom list`); kernloom.toml has its own options")
+    if specs and check:
+        raise click.UsageError("--check works on ./kernloom.toml, so it takes no SPEC")
+    if specs and not output:
+        raise click.UsageError("say where to write with -o DIR")
+    if check:
+        return _check_project(as_json)
+    request["settings"] = options.parse_settings(given["settings"])
+    with _working():
+        common = {"verify": not no_verify, "force": force, "toolchain": toolchain}
+        folders = (
+            [kernloom.generate(specs, output, **request, **common)] if specs else kernloom.generate_project(**common)
+        )
+        benches = [kernloom.bench(folder.output, toolchain=toolchain) if then_bench else None for folder in folders]
+    documents, lines = [], list[str]()
+    for folder, bench in zip(folders, benches, strict=True):
+        documents.append(asdict(folder) | ({"bench": reports.bench_document(bench)} if bench else {}))
+        lines += [*reports.generated(folder, with_costs=not bench), *(["", *reports.bench(bench)] if bench else [])]
+    _report(as_json, {"ok": True, "kernels": documents}, lines)
+    return 0
+
+
+@kernloom_command.command("verify")
+@options.kernel_options
+@click.option("--vectors", metavar="FILE", multiple=True, help="Known answers in the LWC format.")
+@click.option("--quick", is_flag=True, help="Only the checks that `generate` makes.")
+@options.toolchain_option
+@options.json_option
+def verify_command(vectors: tuple[str, ...], quick: bool, toolchain: str | None, as_json: bool, **kernel: Any) -> int:
+    """Assemble a kernel as it is now, run it, and compare it with its spec.
+
+    KERNEL is a generated folder, or your own files with --spec.
+    """
+    with _working():
+        report = kernloom.verify(options.kernel_of(**kernel), vectors=vectors, quick=quick, toolchain=toolchain)
+    _report(as_json, asdict(report), reports.verified(report))
+    if report.failure:
+        click.echo(f"kernloom: {report.failure.message}", err=True)
+    return int(not report.ok)
+
+
+@kernloom_command.command("bench")
+@options.kernel_options
+@options.toolchain_option
+@options.json_option
+def bench_command(toolchain: str | None, as_json: bool, **kernel: Any) -> None:
+    """Show modelled cycles, flash and stack, beside the portable C at -O3.
+
+    KERNEL is a generated folder, or your own files with --spec.
+    """
+    with _working():
+        report = kernloom.bench(options.kernel_of(**kernel), toolchain=toolchain)
+    _report(as_json, reports.bench_document(report), reports.bench(report))

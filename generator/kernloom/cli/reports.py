@@ -1,0 +1,96 @@
+"""Each command's result as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kernloom.commands.bench import BenchReport, Timing
+    from kernloom.commands.describe import Catalogue, SpecDescription
+    from kernloom.commands.generate import Generated
+    from kernloom.commands.verify import VerifyReport
+
+
+def _table(rows: Sequence[Sequence[str]], left: int) -> Iterator[str]:
+    """The first `left` columns are text, and the others numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = [
+            cell.ljust(w) if i < left else cell.rjust(w) for i, (cell, w) in enumerate(zip(row, widths, strict=True))
+        ]
+        yield ("  " + "  ".join(cells)).rstrip()
+
+
+def catalogue(listed: Catalogue) -> Iterator[str]:
+    yield "Specs (`kernloom list SPEC` shows one's settings):"
+    yield from _table(list(listed.specs.items()), left=2)
+    yield f"CPUs: {', '.join(listed.cpus)}"
+    yield f"Presets: {', '.join(listed.presets)}"
+
+
+def description(spec: SpecDescription) -> Iterator[str]:
+    yield from (f"{spec.name}: {spec.title}", "", *(f"{function};" for function in spec.functions))
+    for kind in ("parameter", "knob"):
+        if settings := [setting for setting in spec.settings if setting.kind == kind]:
+            yield from (
+                "",
+                "Parameters, which change the results:" if kind == "parameter" else f"Knobs for {spec.cpu}:",
+            )
+        for setting in settings:
+            values = set(setting.presets.values())
+            by_preset = ", ".join(f"{preset} {value}" for preset, value in setting.presets.items())
+            default = by_preset if len(values) > 1 else f"default {values.pop()}"
+            yield f"  {setting.name} = {' | '.join(map(str, setting.choices))}  ({default})"
+            yield f"      {setting.help}"
+
+
+def generated(folder: Generated, with_costs: bool) -> Iterator[str]:
+    action = f"updated {', '.join(folder.changed)}" if folder.changed else "up to date"
+    yield f"{folder.output}: {action}"
+    yield ("  Assembled, run and equal to the spec in the quick check." if folder.verified else "  Not checked.")
+    yield from (f"  {cost}" for cost in folder.costs.values() if with_costs)
+
+
+def verified(report: VerifyReport) -> Iterator[str]:
+    for (spec, implementation), checks in groupby(report.checks, key=lambda check: (check.spec, check.implementation)):
+        yield f"{spec}, {implementation}"
+        yield from _table([("note" if c.is_warning else "ok", c.name, c.covered) for c in checks], left=3)
+    yield from (f"Note: {note}." for note in report.notes)
+    yield f"{'Passed' if report.ok else 'FAILED'}, built with {report.toolchain} and run in an emulator."
+
+
+def bench_document(report: BenchReport) -> dict[str, Any]:
+    return asdict(report) | {"cycles_are": "modelled", "cases": [case.as_json() for case in report.cases]}
+
+
+def _rates(cases: Sequence[Timing]) -> Iterator[tuple[str, float, float | None]]:
+    """From each function's two longest cases, if those differ only in `length`."""
+    for function in dict.fromkeys(case.function for case in cases):
+        own = [case for case in cases if case.function == function and case.arguments.get("length", 0) >= 256]
+        if len(own) >= 2:
+            short, long = sorted(own, key=lambda case: case.arguments["length"])[-2:]
+            extra = long.arguments["length"] - short.arguments["length"]
+            if extra and short.arguments | {"length": 0} == long.arguments | {"length": 0}:
+                c_rate = (long.c_cycles - short.c_cycles) / extra if long.c_cycles and short.c_cycles else None
+                yield function, (long.cycles - short.cycles) / extra, c_rate
+
+
+def bench(report: BenchReport) -> Iterator[str]:
+    def figures(ours: float, theirs: float | None, digits: int = 0, ratio: bool = True) -> list[str]:
+        baseline = [] if theirs is None else [f"{theirs:,.{digits}f}", f"{theirs / ours:.2f}x" if ratio else ""]
+        return [f"{ours:,.{digits}f}", *baseline]
+
+    rows = [["", "", report.implementation, *(["C at -O3", "gain"] if report.c_flash_bytes is not None else [])]]
+    for case in sorted(report.cases, key=lambda case: [c.function for c in report.cases].index(case.function)):
+        arguments = " ".join(f"{name}={value}" for name, value in case.arguments.items())
+        rows.append([case.function, arguments, *figures(case.cycles, case.c_cycles)])
+    rows += [
+        [function, "cycles for each more byte", *figures(*rates, digits=1)] for function, *rates in _rates(report.cases)
+    ]  # type: ignore[arg-type]
+    rows.append(["flash", "bytes", *figures(report.flash_bytes, report.c_flash_bytes, ratio=False)])
+    rows.append(["stack", "bytes", *figures(report.stack_bytes, report.c_stack_bytes, ratio=False)])
+    yield f"Cycles on {report.cpu}, modelled at zero wait states; built with {report.toolchain}."
+    yield from _table(rows, left=2)

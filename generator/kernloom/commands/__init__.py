@@ -1,0 +1,1 @@
+"""One typed function for each command. The `kernloom` package offers them under its own name."""

@@ -1,0 +1,90 @@
+"""Modelled cycles, flash and stack of the assembled kernel, beside its portable C."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from kernloom.check.harness import Harness
+from kernloom.check.kernel import Implementation, Sources, open_kernels
+from kernloom.check.toolchain import Toolchain, find_toolchain
+from kernloom.spec.cases import benchmark_case, benchmarks_of, forged, random_case, typical_numbers
+from kernloom.spec.model import Case
+
+_BASELINE = "-O3"
+
+
+@dataclass
+class Timing:
+    function: str
+    arguments: dict[str, int]
+    cycles: int
+    c_cycles: int | None  # of the portable C, where there is assembly to compare it with
+
+    def as_json(self) -> dict[str, Any]:
+        """`length` is always there: the first number that the function takes, whatever its name."""
+        length = next(iter(self.arguments.values()), 0)
+        return {
+            "function": self.function,
+            "length": length,
+            **self.arguments,
+            "cycles": self.cycles,
+            "c_cycles": self.c_cycles,
+        }
+
+
+@dataclass
+class BenchReport:
+    cpu: str
+    toolchain: str
+    implementation: str
+    flash_bytes: int = 0
+    stack_bytes: int = 0
+    c_flash_bytes: int | None = None
+    c_stack_bytes: int | None = None
+    cases: list[Timing] = field(default_factory=list)
+
+
+@dataclass
+class _Measured:
+    cycles: list[int]
+    flash_bytes: int
+    stack_bytes: int
+
+
+def _measure(implementation: Implementation, cases: list[Case], toolchain: Toolchain) -> _Measured:
+    """Every timed call is also checked: a wrong kernel has no speed."""
+    harness = Harness(implementation, implementation.build(toolchain, _BASELINE))
+    runs = [harness.run(case, emulator=harness.tracing) for case in cases]
+    cycles = [harness.tracing.disassembly.cycles(run.path, implementation.core.pipeline) for run in runs]
+    # Tails and refusals may go deeper than the timed cases do.
+    others = [random_case(export, typical_numbers(export, 39), Random(0)) for export in implementation.exports]
+    others += [forged(case, 0) for case in others if case.export.tag]
+    runs += [harness.run(case, emulator=harness.tracing) for case in others]
+    return _Measured(cycles, harness.image.flash_bytes, max(run.stack_bytes for run in runs))
+
+
+def bench(kernel: str | Path | Sources, *, toolchain: str | None = None) -> BenchReport:
+    """Raises CheckError if a timed call gives a wrong result."""
+    kernels, tools = open_kernels(kernel), find_toolchain(toolchain)
+    first = kernels[0].implementations[0]
+    report = BenchReport(first.core.name, tools.version, first.name)
+    for one in kernels:
+        main, *others = one.implementations
+        benchmarks = [b for b in benchmarks_of(one.spec) if main.interface.offers(b.export)]
+        cases = [benchmark_case(benchmark) for benchmark in benchmarks]
+        measured = _measure(main, cases, tools)
+        baseline = _measure(others[0], cases, tools) if main.is_assembly and others else None
+        report.flash_bytes += measured.flash_bytes
+        report.stack_bytes = max(report.stack_bytes, measured.stack_bytes)
+        if baseline:
+            report.c_flash_bytes = (report.c_flash_bytes or 0) + baseline.flash_bytes
+            report.c_stack_bytes = max(report.c_stack_bytes or 0, baseline.stack_bytes)
+        for i, benchmark in enumerate(benchmarks):
+            c_cycles = baseline.cycles[i] if baseline else None
+            report.cases.append(
+                Timing(main.interface.symbol(benchmark.export), benchmark.numbers, measured.cycles[i], c_cycles)
+            )
+    return report

@@ -1,0 +1,58 @@
+"""What there is to choose from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernloom.cpus import CPUS
+from kernloom.presets import preset_values
+from kernloom.settings import DEFAULT_CPU, PRESETS, Choice
+from kernloom.spec.loader import built_in_specs, find_spec, load_spec
+from kernloom.targets.c.prototypes import prototype
+from kernloom.variant import settings_of
+
+
+@dataclass
+class Catalogue:
+    specs: dict[str, str]  # each one's title
+    cpus: list[str]
+    boards: list[str]
+    presets: list[str]
+
+
+@dataclass
+class SettingDescription:
+    name: str
+    kind: str
+    choices: list[Choice]
+    help: str
+    presets: dict[str, Choice]  # its value under each
+
+
+@dataclass
+class SpecDescription:
+    name: str
+    title: str
+    cpu: str
+    functions: list[str]
+    settings: list[SettingDescription]
+
+
+def catalogue() -> Catalogue:
+    titles = {name: load_spec(path).title for name, path in built_in_specs().items()}
+    return Catalogue(titles, list(CPUS), [], list(PRESETS))
+
+
+def describe(spec: str | Path, *, cpu: str = DEFAULT_CPU) -> SpecDescription:
+    loaded = load_spec(find_spec(str(spec)))
+    settings = settings_of(loaded, cpu)
+    presets = {preset: preset_values(loaded, preset, cpu, settings) for preset in PRESETS}
+    described = [
+        SettingDescription(
+            name, s.kind, list(s.choices), s.help, {p: v.get(name, s.default) for p, v in presets.items()}
+        )
+        for name, s in settings.items()
+    ]
+    functions = [prototype(export, loaded.name.replace("-", "_")) for export in loaded.exports.values()]
+    return SpecDescription(loaded.name, loaded.title, cpu, functions, described)

@@ -1,0 +1,121 @@
+"""Compiles kernels, checks them, and only then writes them."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernloom.check.kernel import generated_kernel
+from kernloom.check.toolchain import BuildError, find_toolchain
+from kernloom.commands.verify import check_kernel
+from kernloom.errors import CheckError, KernloomError
+from kernloom.output.folder import Update, apply_updates, differences, refuse_losses
+from kernloom.output.manifest import read_manifest
+from kernloom.output.render import Rendered, render
+from kernloom.project import PROJECT, read_project
+from kernloom.settings import DEFAULT_CPU, DEFAULT_PRESET, Choice
+from kernloom.variant import Request
+from kernloom.version import __version__
+
+
+@dataclass
+class Generated:
+    output: str
+    files: list[str]
+    changed: list[str]  # written or removed
+    verified: bool
+    costs: dict[str, str]  # for each prefix, the sentence at the head of its assembly
+
+
+@dataclass
+class Stale:
+    output: str
+    files: list[str]
+    reason: str
+
+
+def _check(rendered: Rendered, toolchain: str | None) -> None:
+    with tempfile.TemporaryDirectory(prefix="kernloom-") as name:
+        folder = Path(name)
+        for file, text in rendered.files.items():
+            (folder / file).write_text(text)
+        manifest = read_manifest(folder)
+        assert manifest
+        for entry, variant in zip(manifest.specs, rendered.variants, strict=True):
+            kernel = generated_kernel(folder, manifest, entry, variant.reference)
+            try:
+                check_kernel(kernel, [], find_toolchain(toolchain), is_quick=True, passed=[])
+            except (BuildError, CheckError) as error:
+                raise CheckError(f"nothing was written, because the check failed: {error}") from None
+
+
+def _generate(all_rendered: list[Rendered], verify: bool, force: bool, toolchain: str | None) -> list[Generated]:
+    def plan_updates() -> list[Update]:
+        updates = [differences(rendered.request.output, rendered.files) for rendered in all_rendered]
+        for update in updates:
+            refuse_losses(update, force)
+        return updates
+
+    plan_updates()  # to refuse early; a file may still change while the check runs
+    for rendered in all_rendered if verify else ():
+        _check(rendered, toolchain)
+    apply_updates(updates := plan_updates())
+    return [
+        Generated(str(update.folder), sorted(rendered.files), sorted(update.names), verify, rendered.costs)
+        for rendered, update in zip(all_rendered, updates, strict=True)
+    ]
+
+
+def generate(
+    specs: str | Path | Sequence[str | Path],
+    output: str | Path,
+    *,
+    cpu: str = DEFAULT_CPU,
+    preset: str = DEFAULT_PRESET,
+    settings: Mapping[str, Choice] | None = None,
+    prefix: str | None = None,
+    api: str | None = None,
+    verify: bool = True,
+    force: bool = False,
+    toolchain: str | None = None,
+) -> Generated:
+    """Each spec is a built-in name or the path of a .py file."""
+    names = (str(specs),) if isinstance(specs, str | Path) else tuple(map(str, specs))
+    request = Request(names, Path(output), cpu, preset, settings or {}, prefix, api)
+    return _generate([render(request)], verify, force, toolchain)[0]
+
+
+def _render_project(project: Path) -> list[Rendered]:
+    all_rendered = []
+    for number, request in enumerate(read_project(project), 1):
+        try:
+            all_rendered.append(render(request))
+        except KernloomError as error:
+            raise KernloomError(f"{project}, kernel {number}: {error}") from None
+    return all_rendered
+
+
+def generate_project(
+    project: str | Path = PROJECT, *, verify: bool = True, force: bool = False, toolchain: str | None = None
+) -> list[Generated]:
+    """Every kernel that a kernloom.toml lists, or none of them."""
+    return _generate(_render_project(Path(project)), verify, force, toolchain)
+
+
+def check_project(project: str | Path = PROJECT) -> list[Stale]:
+    """The folders that `generate_project` would change. It writes nothing."""
+    stale = []
+    for rendered in _render_project(Path(project)):
+        update = differences(rendered.request.output, rendered.files)
+        manifest = read_manifest(update.folder)
+        if not manifest:
+            reason = "it has not been generated"
+        elif manifest.version != __version__:
+            reason = f"Kernloom {manifest.version} made it, and this is {__version__}"
+        else:
+            reason = f"these differ: {', '.join(sorted(update.names))}"
+        if update.names:
+            stale.append(Stale(str(update.folder), sorted(update.names), reason))
+    return stale

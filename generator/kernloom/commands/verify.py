@@ -1,0 +1,117 @@
+"""Builds a kernel as it is now, and compares it with its spec."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernloom.check.harness import Failure, Harness, difference
+from kernloom.check.kernel import Kernel, Sources, open_kernels
+from kernloom.check.plan import make_plan
+from kernloom.check.rules import RULES
+from kernloom.check.toolchain import Toolchain, find_toolchain
+from kernloom.check.vectors import read_vectors
+from kernloom.errors import KernloomError
+from kernloom.spec.model import Case, Spec
+from kernloom.spec.reference import run_reference
+
+
+@dataclass
+class Check:
+    spec: str
+    implementation: str
+    name: str
+    covered: str
+    is_warning: bool
+
+
+@dataclass
+class FailingCall:
+    message: str
+    inputs: dict[str, str | int]  # buffers in hex
+
+
+@dataclass
+class VerifyReport:
+    ok: bool
+    toolchain: str
+    checks: list[Check] = field(default_factory=list)  # that passed, before any failure
+    notes: list[str] = field(default_factory=list)
+    failure: FailingCall | None = None
+
+
+def _check_the_spec(spec: Spec) -> None:
+    for known in spec.known_answers:
+        outputs = run_reference(known.export, known.inputs).outputs
+        for name, expected in known.outputs.items():
+            if outputs[name] != expected:
+                raise Failure(
+                    f"{spec.path} fails its own known answer: {difference(name, outputs[name], expected)}", known
+                )
+
+
+def _blame(failure: Failure, spec: Spec, vectors: list[Case]) -> Failure:
+    """A vector file for a related algorithm is a likelier cause than a broken kernel."""
+    case = failure.case
+    if (
+        case
+        and any(case is vector for vector in vectors)
+        and run_reference(case.export, case.inputs).outputs != case.outputs
+    ):
+        reason = f"{failure.reason}\n  The spec disagrees with this record too: is the file for {spec.title}?"
+        return Failure(reason, case)
+    return failure
+
+
+def check_kernel(
+    kernel: Kernel, vectors: list[Case], toolchain: Toolchain, is_quick: bool, passed: list[Check]
+) -> None:
+    """Raises Failure at the first check that fails."""
+    _check_the_spec(kernel.spec)
+    images = [implementation.build(toolchain, "-O2", with_selftest=True) for implementation in kernel.implementations]
+    plan = make_plan(kernel.spec, vectors, is_quick)
+    for implementation, image in zip(kernel.implementations, images, strict=True):
+        harness = Harness(implementation, image)
+        for name, rule in RULES.items():
+            try:
+                covered = rule(harness, plan, toolchain)
+            except Failure as failure:
+                raise _blame(failure, kernel.spec, vectors) from None
+            if covered:
+                passed.append(Check(kernel.spec.name, implementation.name, name, *covered))
+
+
+def _share_out(paths: Sequence[str | Path], kernels: list[Kernel]) -> list[list[Case]]:
+    """In a folder of several specs, a file goes to those whose format it has."""
+    shares: list[list[Case]] = [[] for _ in kernels]
+    for path in paths:
+        errors = []
+        for share, kernel in zip(shares, kernels, strict=True):
+            try:
+                share += read_vectors(Path(path), kernel.spec)
+            except KernloomError as error:
+                errors.append(error)
+        if len(errors) == len(kernels):
+            raise errors[0]
+    return shares
+
+
+def verify(
+    kernel: str | Path | Sources,
+    *,
+    vectors: Sequence[str | Path] = (),
+    quick: bool = False,
+    toolchain: str | None = None,
+) -> VerifyReport:
+    """A wrong kernel gives a report whose `ok` is false. A bad request raises KernloomError."""
+    kernels, tools = open_kernels(kernel), find_toolchain(toolchain)
+    report = VerifyReport(True, tools.version, notes=[note for k in kernels for note in k.notes])
+    try:
+        for one, share in zip(kernels, _share_out(vectors, kernels), strict=True):
+            check_kernel(one, share, tools, quick, report.checks)
+    except Failure as failure:
+        values = failure.case.inputs.items() if failure.case else ()
+        inputs = {name.rstrip("_"): value.hex() if isinstance(value, bytes) else value for name, value in values}
+        report.ok, report.failure = False, FailingCall(str(failure), inputs)
+    return report

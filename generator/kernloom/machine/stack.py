@@ -1,0 +1,88 @@
+"""Packs a procedure's stack slots. Two that are never needed at once share their words."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from kernloom.machine.code import BasicBlock, InFrame, Instruction, Procedure, Register, Slot
+from kernloom.machine.forms import pseudo
+from kernloom.machine.liveness import interference
+
+
+@dataclass
+class Frame:
+    size: int  # below the saved registers
+    secret_offsets: list[int]
+
+
+def _mentions(instruction: Instruction, procedure: Procedure) -> list[Slot]:
+    if instruction.callee:
+        passed = {slot.offset for slot in instruction.callee.slots if slot.kind == "incoming"}
+        return [slot for slot in procedure.slots if slot.kind == "outgoing" and slot.offset in passed]
+    if instruction.kind == "return":
+        return [slot for slot in procedure.slots if slot.holds_result]
+    return [operand.slot for operand in instruction.operands if isinstance(operand, InFrame)]
+
+
+def _word_conflicts(procedure: Procedure, slots: list[Slot]) -> dict[Slot, set[Slot]]:
+    """By the liveness of a shadow procedure, in which each slot is a register."""
+    shadows = {slot: Register() for slot in slots if slot.kind != "buffer"}
+    blocks = {block: BasicBlock() for block in procedure.blocks}
+    for block, shadow in blocks.items():
+        shadow.successors = [blocks[successor] for successor in block.successors]
+        for instruction in block.instructions:
+            used = [shadows[slot] for slot in _mentions(instruction, procedure) if slot in shadows]
+            writes = used if instruction.kind in ("store", "call") else []
+            reads = used if instruction.kind != "store" or instruction.condition else []
+            shadow.instructions.append(Instruction(pseudo("alu", len(writes), len(reads)), (*writes, *reads)))
+    edges = interference(Procedure("", False, blocks=list(blocks.values())))
+    owners = {shadow: slot for slot, shadow in shadows.items()}
+    return defaultdict(set, {slot: {owners[other] for other in edges[shadows[slot]]} for slot in shadows})
+
+
+def _mentioned_after(buffer: Slot, procedure: Procedure) -> set[Slot]:
+    """Pointers hide a buffer's uses, so it counts as needed from its first mention on."""
+    found: set[Slot] = set()
+    seen: set[BasicBlock] = set()
+    pending = [(block, False) for block in procedure.blocks]
+    while pending:
+        block, has_begun = pending.pop()
+        for instruction in block.instructions:
+            mentioned = _mentions(instruction, procedure)
+            has_begun |= buffer in mentioned
+            found.update(mentioned if has_begun else ())
+        if has_begun:
+            pending += [(successor, True) for successor in block.successors if successor not in seen]
+            seen.update(block.successors)
+    return found
+
+
+def pack_frame(procedure: Procedure, saved_bytes: int) -> Frame:
+    """Replace each InFrame operand by its offset from the stack pointer."""
+    mentioned = (slot for instruction in procedure.instructions() for slot in _mentions(instruction, procedure))
+    slots = list(dict.fromkeys(mentioned))
+    conflicts = _word_conflicts(procedure, slots)
+    for buffer in (slot for slot in slots if slot.kind == "buffer"):
+        for slot in _mentioned_after(buffer, procedure):
+            conflicts[buffer].add(slot)
+            conflicts[slot].add(buffer)
+    # Until the frame's size is known, the caller's words count from -4 downwards.
+    places = {slot: slot.offset for slot in slots if slot.kind == "outgoing"}
+    places |= {slot: -4 - slot.offset for slot in slots if slot.kind == "incoming"}
+    spare = sorted(place for place in places.values() if place < 0)
+
+    def words(slot: Slot, place: int) -> range:
+        return range(place, place + slot.size, 4)
+
+    # Secrets go first, so that they lie on few words and wiping is short.
+    for slot in sorted((s for s in slots if s not in places), key=lambda s: (not s.holds_secret, -s.size)):
+        taken = {word for other in conflicts[slot] if other in places for word in words(other, places[other])}
+        candidates = [*spare * (not slot.holds_secret), *range(0, max(taken | {0}) + 8, 4)]
+        places[slot] = next(place for place in candidates if taken.isdisjoint(words(slot, place)))
+    size = max([0, *(place + slot.size for slot, place in places.items())])
+    offsets = {slot: place if place >= 0 else size + saved_bytes - 4 - place for slot, place in places.items()}
+    for instruction in procedure.instructions():
+        operands = instruction.operands
+        instruction.operands = tuple(offsets[x.slot] + x.offset if isinstance(x, InFrame) else x for x in operands)
+    return Frame(size, sorted({word for slot in slots if slot.holds_secret for word in words(slot, offsets[slot])}))

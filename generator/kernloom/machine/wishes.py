@@ -1,0 +1,89 @@
+"""What limits the register numbers of a whole program, and which numbers would save cycles or bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kernloom.machine.code import Instruction, Procedure, Register, pairs_of
+from kernloom.machine.liveness import Liveness, interference
+from kernloom.machine.target import InstructionSet
+
+BYTE = 32  # costs are whole numbers, so that their sums are exact
+_SHORT_SAVES = 2 * BYTE
+
+Way = tuple[tuple[int, ...], int, int]  # stays that must be low, and two that must be equal
+
+
+class Wish(NamedTuple):
+    """Costs `weight` unless one of its `ways` holds."""
+
+    weight: int
+    ways: tuple[Way, ...]
+
+
+def _call_frequencies(procedures: Sequence[Procedure]) -> dict[Procedure, float]:
+    frequencies = {procedure: float(procedure.exported) for procedure in procedures}
+    for procedure in reversed(procedures):
+        for block in procedure.blocks:
+            for instruction in block.instructions:
+                if instruction.callee:
+                    frequencies[instruction.callee] += frequencies[procedure] * block.weight
+    return frequencies
+
+
+class Problem:
+    """Stays are numbered in order of appearance, and a set of them is a bit mask."""
+
+    def __init__(self, procedures: Sequence[Procedure], isa: InstructionSet, cycle_cost: int) -> None:
+        own = {p: [*p.params, *(r for i in p.instructions() for r in i.registers)] for p in procedures}
+        self.stays = list(dict.fromkeys(stay for stays in own.values() for stay in stays))
+        self._index = {stay: i for i, stay in enumerate(self.stays)}
+        self.conflicts = [0] * len(self.stays)
+        self.allowed = [{s.number} if s.is_pinned else set[int | None](isa.allocatable) for s in self.stays]
+        self.moves: list[Wish] = []
+        self.shorts: list[Wish] = []
+        self.copies: list[list[tuple[int, int]]] = [[] for _ in self.stays]
+        for procedure, frequency in _call_frequencies(procedures).items():
+            self._add_conflicts(procedure, own, isa)
+            for block in procedure.blocks:
+                for instruction in block.instructions:
+                    self._add_wishes(instruction, _SHORT_SAVES + int(cycle_cost * frequency * block.weight))
+
+    def _forbid(self, stays: Sequence[Register], numbers: set[int | None]) -> None:
+        for stay in stays:
+            if not stay.is_pinned and stay in self._index:
+                self.allowed[self._index[stay]] -= numbers
+
+    def _add_conflicts(self, procedure: Procedure, own: dict[Procedure, list[Register]], isa: InstructionSet) -> None:
+        index = self._index
+        for stay, others in interference(procedure).items():
+            self.conflicts[index[stay]] |= sum(1 << index[other] for other in others)
+        for instruction, live in Liveness(procedure).walk():
+            if instruction.callee:
+                survivors = [stay for stay in live.difference(instruction.writes) if not stay.is_pinned]
+                inside = {index[s] for p in instruction.callee.with_callees() for s in own[p] if not s.is_pinned}
+                for group, others in ((inside, [index[s] for s in survivors]), ([index[s] for s in survivors], inside)):
+                    mask = sum(1 << other for other in others)
+                    for member in group:
+                        self.conflicts[member] |= mask
+                self._forbid([*survivors, *instruction.registers], {isa.link})
+        # A number that is not in use yet would cost a push and a pop.
+        unsaved: set[int | None] = {n for n in (*isa.callee_saved, isa.link) if n not in procedure.clobbers}
+        for reached in procedure.with_callees() if procedure.exported else ():
+            self._forbid(own[reached], unsaved)
+        self._forbid(own[procedure], unsaved & {isa.link})
+
+    def _add_wishes(self, instruction: Instruction, move_cost: int) -> None:
+        for destination, source in pairs_of(instruction):
+            a, b = self._index[destination], self._index[source]
+            self.moves.append(Wish(move_cost, (((), a, b),)))
+            self.copies[a].append((b, move_cost))
+            self.copies[b].append((a, move_cost))
+        operands, ways = instruction.operands, []
+        for short in instruction.form.shorts:
+            if short.fits(operands):
+                first, second = (self._index[operands[position]] for position in short.same or (0, 0))
+                ways.append((tuple(self._index[operands[position]] for position in short.low), first, second))
+        if ways:
+            self.shorts.append(Wish(_SHORT_SAVES, tuple(ways)))

@@ -1,0 +1,1 @@
+"""The generated folder: its files, its manifest, and how it reaches the disk."""

@@ -1,0 +1,49 @@
+"""Fills the Jinja2 frames."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from kernloom.resources import TEMPLATES
+from kernloom.targets.thumb2.printer import listing_text
+from kernloom.targets.thumb2.program import Program
+from kernloom.text import comment_text
+
+
+def _comment(paragraphs: Iterable[str]) -> str:
+    """A block comment. An empty paragraph is a blank line."""
+    wrap = textwrap.TextWrapper(104, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False).wrap
+    lines = [line for paragraph in paragraphs for line in wrap(comment_text(paragraph)) or [""]]
+    return "\n".join(["/*", *(f" * {line}".rstrip().rstrip("\\") for line in lines), " */"])
+
+
+def _rows(values: Iterable[int], bits: int, suffix: str = "") -> list[str]:
+    return textwrap.wrap(", ".join(f"0x{value:0{bits // 4}x}{suffix}" for value in values), 98)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(comment=_comment, rows=_rows)
+    return environment
+
+
+def fill(template: str, **values: Any) -> str:
+    return _environment().get_template(template + ".j2").render(values)
+
+
+def assembly_text(program: Program, head: list[str], header: str | None) -> str:
+    """With a `header`, the code stands only where that header says that it fits."""
+    functions = [(listing, listing_text(listing, program.tables)) for listing in program.listings.values()]
+    return fill("thumb2.S", head=head, header=header, functions=functions, program=program)

@@ -1,0 +1,50 @@
+"""The three presets: from a data file beside the spec, or else by general rules."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from kernloom.errors import KernloomError, unknown
+from kernloom.files import read_toml, require_format
+from kernloom.passes.options import COMPILER_KNOBS
+from kernloom.settings import PRESETS, Choice, Setting
+from kernloom.spec.model import Spec
+
+_FORMAT = 1
+_GENERAL_RULES: dict[str, dict[str, Choice]] = {
+    "fast": {"inline": "outer", "conversions": "inline"},
+    "balanced": {},
+    "small": {"goal": "size", "conversions": "call"},
+}
+
+
+def _by_general_rules(preset: str, settings: Mapping[str, Setting]) -> dict[str, Choice]:
+    values = dict(_GENERAL_RULES[preset])
+    factors = [c for c in settings["unroll"].choices if isinstance(c, int)] if "unroll" in settings else []
+    if factors and preset != "balanced":
+        values["unroll"] = max(factors) if preset == "fast" else min(factors)
+    return values
+
+
+def preset_values(spec: Spec, preset: str, cpu: str, settings: Mapping[str, Setting]) -> dict[str, Choice]:
+    """Of the knobs among `settings`. A table such as `[fast.c]` overrides `[fast]` for one CPU."""
+    if preset not in PRESETS:
+        raise unknown("preset", preset, PRESETS)
+    path = spec.path.with_suffix(".presets.toml")
+    values = _by_general_rules(preset, settings)
+    if path.exists():
+        document = read_toml(path)
+        require_format(document, _FORMAT, path)
+        table = document.get(preset, values)
+        if not isinstance(table, dict) or not isinstance(table.get(cpu, {}), dict):
+            raise KernloomError(f"{path}: [{preset}] must be a table of knobs")
+        values = {name: value for name, value in table.items() if not isinstance(value, dict)} | table.get(cpu, {})
+    try:
+        for name in values:
+            if name not in settings and name not in COMPILER_KNOBS:
+                raise unknown("knob", name, settings)
+            if name in settings and settings[name].kind != "knob":
+                raise KernloomError(f"{name} changes results, so no preset may set it")
+        return {name: settings[name].parse(value) for name, value in values.items() if name in settings}
+    except KernloomError as error:
+        raise KernloomError(f"{path}: {error}") from None

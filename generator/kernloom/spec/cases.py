@@ -1,0 +1,68 @@
+"""Calls with random inputs, and what the spec says that they give."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from random import Random
+
+from kernloom.spec.arguments import Number, Output
+from kernloom.spec.model import Benchmark, Case, Export, Spec, Values
+from kernloom.spec.reference import UNWRITTEN, run_reference
+
+
+def inverse_case(export: Export, forward: Case) -> Case:
+    """The call that undoes `forward`: each output goes back in, and must give the input that it replaced."""
+    values = {**forward.inputs, **forward.outputs}
+    for name, kind in forward.export.buffers.items():
+        if isinstance(kind, Output) and kind.may_equal:
+            values[name], values[kind.may_equal] = values[kind.may_equal], values[name]
+    inputs = {name: values[name] for name in export.inputs}
+    outputs = {name: data for name in export.outputs if isinstance(data := values[name], bytes)}
+    return Case(export, inputs, outputs, 0 if export.returns_status else None, forward.source)
+
+
+def random_inputs(export: Export, numbers: dict[str, int], random: Random) -> Values:
+    buffers = export.buffers
+    return {n: random.randbytes(buffers[n].size(numbers)) if n in buffers else numbers[n] for n in export.inputs}
+
+
+def random_case(export: Export, numbers: dict[str, int], random: Random) -> Case:
+    if export.inverse_of:
+        return inverse_case(export, random_case(export.inverse_of, numbers, random))
+    inputs = random_inputs(export, numbers, random)
+    if all(numbers[name] in kind.valid for name, kind in export.arguments.items() if isinstance(kind, Number)):
+        return run_reference(export, inputs)
+    # This is the declaration's promise, whatever the spec's code does.
+    blank = {name: UNWRITTEN * export.buffers[name].size(numbers) for name in export.outputs}
+    return Case(export, inputs, blank | {n: v for n, v in inputs.items() if n in blank and isinstance(v, bytes)}, -1)
+
+
+def forged(case: Case, bit: int) -> Case:
+    """The same call with one bit of its tag wrong."""
+    name = case.export.tag
+    assert name
+    tag = case.inputs[name]
+    assert isinstance(tag, bytes)
+    wrong = (int.from_bytes(tag, "little") ^ 1 << bit).to_bytes(len(tag), "little")
+    zeros = {output: bytes(len(data)) for output, data in case.outputs.items()}
+    return replace(case, inputs={**case.inputs, name: wrong}, outputs=zeros, status=-1, source="a wrong tag")
+
+
+def with_inverses(spec: Spec, cases: list[Case]) -> list[Case]:
+    exports = spec.exports.values()
+    return cases + [inverse_case(e, case) for case in cases for e in exports if e.inverse_of is case.export]
+
+
+def typical_numbers(export: Export, length: int) -> dict[str, int]:
+    """Each further length is a little shorter, so that a mix-up between them shows."""
+    kinds = [export.arguments[name] for name in export.numbers]
+    values = [k.valid[-1] if isinstance(k, Number) else max(length - 6 * i, 1) for i, k in enumerate(kinds)]
+    return dict(zip(export.numbers, values, strict=True))
+
+
+def benchmarks_of(spec: Spec) -> list[Benchmark]:
+    return spec.benchmarks or [Benchmark(export, typical_numbers(export, 64)) for export in spec.exports.values()]
+
+
+def benchmark_case(benchmark: Benchmark) -> Case:
+    return random_case(benchmark.export, benchmark.numbers, Random(0))
