@@ -45,7 +45,7 @@ def crypt(
 ) -> tuple[Word, Word]:
     """Algorithms 3 and 4 of the standard, up to the tag that they compute."""
     with step("initialization"):
-        K0, K1 = key.load(u64, 0), key.load(u64, 8)
+        K0, K1 = State("K", [key.load(u64, 0), key.load(u64, 8)])
         S = State("S", [u64(IV), K0, K1, nonce.load(u64, 0), nonce.load(u64, 8)])
         permute(S, 12)
         S[3] ^= K0
@@ -64,18 +64,16 @@ def crypt(
         return S[3] ^ K0, S[4] ^ K1
 
 
-COMMON = {
-    "out": Output("length", may_equal="in_"),
-    "in_": Input("length"),
-    "length": Length(),
-    "ad": Input("ad_length"),
-    "ad_length": Length(),
-    "nonce": Input(16),
-    "key": Key(16),
-}
-
-
-@export(tag=Output(16), **COMMON)
+@export(
+    out=Output("length", may_equal="in_"),
+    tag=Output(16),
+    in_=Input("length"),
+    length=Length(),
+    ad=Input("ad_length"),
+    ad_length=Length(),
+    nonce=Input(16),
+    key=Key(16),
+)
 def encrypt(
     out: Pointer, tag: Pointer, in_: Pointer, length: Word, ad: Pointer, ad_length: Word, nonce: Pointer, key: Pointer
 ) -> None:
@@ -86,7 +84,7 @@ def encrypt(
         tag.store(T1, 8)
 
 
-@export(tag=Tag(16), **COMMON, returns_status=True, inverse_of=encrypt)
+@export(inverse_of=encrypt, tag=Tag(16), returns_status=True)
 def decrypt(
     out: Pointer, tag: Pointer, in_: Pointer, length: Word, ad: Pointer, ad_length: Word, nonce: Pointer, key: Pointer
 ) -> Word:

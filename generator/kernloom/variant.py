@@ -14,7 +14,7 @@ from kernloom.ir.nodes import U64, Node, reachable, walk
 from kernloom.passes.options import COMPILER_KNOBS, Options
 from kernloom.presets import preset_values
 from kernloom.settings import DEFAULT_CPU, DEFAULT_PRESET, Choice, Setting
-from kernloom.spec.loader import find_spec, load_spec
+from kernloom.spec.loader import find_spec, load_reference, load_spec
 from kernloom.spec.model import Spec
 from kernloom.spec.tracer import trace
 
@@ -36,7 +36,7 @@ class Request:
 @dataclass
 class Variant:
     spec: Spec  # loaded with these settings
-    reference: Spec  # loaded with the parameters alone, so that no knob can reach the expected results
+    reference: Spec  # loaded with the parameters alone
     locator: str  # a built-in name, or a path from the output folder
     prefix: str
     settings: dict[str, Choice]
@@ -74,10 +74,7 @@ def check_api(spec: Spec, api: str | None) -> None:
 
 def _variant(request: Request, name: str, known: dict[str, Setting]) -> Variant:
     path = find_spec(name, request.folder)
-    reference = load_spec(path)
-    parameters = {n for n, setting in reference.settings.items() if setting.kind == "parameter"}
-    if parameters & set(request.settings):
-        reference = load_spec(path, {n: value for n, value in request.settings.items() if n in parameters})
+    reference = load_reference(path, request.settings)
     settings = settings_of(reference, request.cpu)
     known |= settings
     values = {n: setting.default for n, setting in settings.items()}

@@ -27,7 +27,8 @@ def substitute(S: State) -> None:
 
 def diffuse(S: State) -> None:
     with step("linear diffusion"):
-        for i, (a, b) in enumerate(ROTATIONS):
+        for i in (1, 3, 0, 2, 4):  # in this order, each word's old place is free again when it needs it
+            a, b = ROTATIONS[i]
             S[i] ^= (S[i] ^ S[i].ror(b - a)).ror(a)  # x ^ (x >>> a) ^ (x >>> b)
 
 

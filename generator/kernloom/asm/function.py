@@ -117,7 +117,6 @@ class Function:
         unset = [r for r in Liveness(self._procedure).at_start[self._procedure.blocks[0]] if r not in arriving]
         for instruction in self._procedure.instructions():
             for register in instruction.reads:
-                # An instruction that sets only some flags may come first.
                 if register in unset and register is not FLAGS:
                     name = register.name or "a register"
                     raise SourceError(f"{name} may be read before it is written", instruction.origin.where)

@@ -13,7 +13,7 @@ from kernloom.cpus import core_to_run
 from kernloom.errors import KernloomError, unknown
 from kernloom.output.manifest import MANIFEST, Entry, Manifest, digest_of_spec, read_manifest
 from kernloom.settings import DEFAULT_CPU, Choice
-from kernloom.spec.loader import find_spec, load_spec
+from kernloom.spec.loader import find_spec, load_reference
 from kernloom.spec.model import Export, Spec
 from kernloom.targets.thumb2.cores import Core
 from kernloom.variant import check_api, prefix_of
@@ -68,12 +68,6 @@ class Kernel:
     notes: list[str] = field(default_factory=list)
 
 
-def _reference(path: Path, settings: Mapping[str, Choice]) -> Spec:
-    spec = load_spec(path)
-    parameters = {n: v for n, v in settings.items() if n in spec.settings and spec.settings[n].kind == "parameter"}
-    return load_spec(path, parameters) if parameters else spec
-
-
 def generated_kernel(folder: Path, manifest: Manifest, entry: Entry, spec: Spec) -> Kernel:
     prefix, core = entry.prefix, core_to_run(manifest.cpu)
     is_strict = entry.settings.get("alignment") == "strict"
@@ -108,7 +102,7 @@ def _from_folder(folder: Path) -> list[Kernel]:
         raise KernloomError(f"{folder} is not a generated folder: it has no {MANIFEST}")
     kernels = []
     for entry in manifest.specs:
-        spec = _reference(find_spec(entry.spec, folder), entry.settings)
+        spec = load_reference(find_spec(entry.spec, folder), entry.settings)
         kernels.append(generated_kernel(folder, manifest, entry, spec))
         if entry.sha256 and entry.sha256 != digest_of_spec(spec):
             kernels[-1].notes.append(f"{spec.path} has changed since this folder was generated")
@@ -116,7 +110,7 @@ def _from_folder(folder: Path) -> list[Kernel]:
 
 
 def _from_sources(sources: Sources) -> Kernel:
-    spec, files = (_reference(find_spec(sources.spec), sources.parameters), [Path(file) for file in sources.files])
+    spec, files = (load_reference(find_spec(sources.spec), sources.parameters), [Path(file) for file in sources.files])
     parameters = [name for name, setting in spec.settings.items() if setting.kind == "parameter"]
     for name in sources.parameters:
         if name not in parameters:

@@ -87,9 +87,8 @@ def bench(report: BenchReport) -> Iterator[str]:
     for case in sorted(report.cases, key=lambda case: [c.function for c in report.cases].index(case.function)):
         arguments = " ".join(f"{name}={value}" for name, value in case.arguments.items())
         rows.append([case.function, arguments, *figures(case.cycles, case.c_cycles)])
-    rows += [
-        [function, "cycles for each more byte", *figures(*rates, digits=1)] for function, *rates in _rates(report.cases)
-    ]  # type: ignore[arg-type]
+    for function, rate, c_rate in _rates(report.cases):
+        rows.append([function, "each further byte", *figures(rate, c_rate, digits=1)])
     rows.append(["flash", "bytes", *figures(report.flash_bytes, report.c_flash_bytes, ratio=False)])
     rows.append(["stack", "bytes", *figures(report.stack_bytes, report.c_stack_bytes, ratio=False)])
     yield f"Cycles on {report.cpu}, modelled at zero wait states; built with {report.toolchain}."

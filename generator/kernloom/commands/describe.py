@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernloom.cpus import CPUS
 from kernloom.presets import preset_values
 from kernloom.settings import DEFAULT_CPU, PRESETS, Choice
-from kernloom.spec.loader import built_in_specs, find_spec, load_spec
+from kernloom.spec.loader import built_in_specs, find_spec, load_reference, load_spec
 from kernloom.targets.c.prototypes import prototype
 from kernloom.variant import settings_of
 
@@ -44,8 +45,10 @@ def catalogue() -> Catalogue:
     return Catalogue(titles, list(CPUS), [], list(PRESETS))
 
 
-def describe(spec: str | Path, *, cpu: str = DEFAULT_CPU) -> SpecDescription:
-    loaded = load_spec(find_spec(str(spec)))
+def describe(
+    spec: str | Path, *, cpu: str = DEFAULT_CPU, parameters: Mapping[str, Choice] | None = None
+) -> SpecDescription:
+    loaded = load_reference(find_spec(str(spec)), parameters or {})
     settings = settings_of(loaded, cpu)
     presets = {preset: preset_values(loaded, preset, cpu, settings) for preset in PRESETS}
     described = [

@@ -17,7 +17,6 @@ from kernloom.machine.target import InstructionSet
 
 Residents = dict[Register, Register]  # each value that is in a register, and its stay there
 
-_SOON = 16  # instructions
 _PASSES = 3  # a loop's head learns from the pass before which values its end holds
 
 
@@ -166,11 +165,7 @@ class _Allocation:
 
     def _enter_join(self, block: BasicBlock, predecessors: list[BasicBlock]) -> Residents:
         done = [self.ends[p] for p in sorted(predecessors, key=lambda p: -p.weight) if p in self.ends]
-        homes = {value: stay for end in reversed(done) for value, stay in end.items() if value in self._next_use}
-        # What only some paths hold is reloaded on the others, so that those alone pay for it.
-        shared = [value for value in homes if all(value in end for end in done)]
-        partial = [v for v in homes if v not in shared and self._next_use[v] < _SOON and not v.recipe]
-        wanted = (shared + sorted(partial, key=self._next_use.__getitem__))[: max(map(len, done))]
+        wanted = [value for value in done[0] if value in self._next_use and all(value in end for end in done)]
         for latch in predecessors:
             if latch not in self.ends and latch in self._last_ends:
                 held = [value for value in self._last_ends[latch] if value in self._next_use]

@@ -58,7 +58,16 @@ def _destination(block: BasicBlock) -> BasicBlock:
     return block
 
 
-def tidy_flow(procedure: Procedure) -> None:
+def _move_detours_aside(procedure: Procedure) -> None:
+    """A rare block that the common path would have to jump over goes to the end."""
+    blocks = procedure.blocks
+    for before, block, after in list(zip(blocks, blocks[1:], blocks[2:], strict=False)):
+        if before.successors == block.successors == [after] and block.weight < before.weight:
+            blocks.remove(block)
+            blocks.append(block)
+
+
+def tidy_flow(procedure: Procedure, goal: str) -> None:
     for block in procedure.blocks:
         if block.condition:
             _share_common_code(block)
@@ -68,3 +77,5 @@ def tidy_flow(procedure: Procedure) -> None:
         block.condition = block.condition if len(block.successors) == 2 else ""
     predecessors = procedure.predecessors()
     procedure.blocks[1:] = [block for block in procedure.blocks[1:] if predecessors[block]]
+    if goal == "speed":
+        _move_detours_aside(procedure)

@@ -50,7 +50,7 @@ def settle(procedure: Procedure, isa: InstructionSet) -> None:
             expanded += _sequence(instruction, spare, isa)
         block.instructions = expanded
     remove_dead_code(procedure)
-    procedure.clobbers = {r.number for i in procedure.instructions() for r in i.writes if r.number in isa.allocatable}  # type: ignore[misc]
+    procedure.clobbers = {r.number for i in procedure.instructions() for r in i.writes if r.number in isa.allocatable}
     for instruction in procedure.instructions():
         if instruction.callee:
             procedure.clobbers |= instruction.callee.clobbers | {isa.link}

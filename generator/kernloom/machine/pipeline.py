@@ -26,6 +26,6 @@ def schedule_and_allocate(
     recolour(procedures, isa, goal)
     for procedure in procedures:
         settle(procedure, isa)
-        tidy_flow(procedure)
+        tidy_flow(procedure, goal)
         if schedule == "list":
             list_schedule(procedure, pipeline, len(isa.allocatable))

@@ -63,9 +63,10 @@ class Problem:
             if instruction.callee:
                 survivors = [stay for stay in live.difference(instruction.writes) if not stay.is_pinned]
                 inside = {index[s] for p in instruction.callee.with_callees() for s in own[p] if not s.is_pinned}
-                for group, others in ((inside, [index[s] for s in survivors]), ([index[s] for s in survivors], inside)):
-                    mask = sum(1 << other for other in others)
-                    for member in group:
+                outside = {index[stay] for stay in survivors}
+                for members, opposite in ((inside, outside), (outside, inside)):
+                    mask = sum(1 << other for other in opposite)
+                    for member in members:
                         self.conflicts[member] |= mask
                 self._forbid([*survivors, *instruction.registers], {isa.link})
         # A number that is not in use yet would cost a push and a pop.

@@ -17,7 +17,7 @@ from kernloom.text import comment_text
 
 def _comment(paragraphs: Iterable[str]) -> str:
     """A block comment. An empty paragraph is a blank line."""
-    wrap = textwrap.TextWrapper(104, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False).wrap
+    wrap = textwrap.TextWrapper(112, break_long_words=False, break_on_hyphens=False).wrap
     lines = [line for paragraph in paragraphs for line in wrap(comment_text(paragraph)) or [""]]
     return "\n".join(["/*", *(f" * {line}".rstrip().rstrip("\\") for line in lines), " */"])
 

@@ -73,10 +73,18 @@ class _Lowering(Rewriter):
             case "convert":
                 return self._convert(old)
             case "reveal":
-                return self.get(old.args[0])
+                return [self._reveal(self.one(old.args[0]))]
         if self._is_split(old.args[old.op == "select"].type):
             return self._wide(old)
         return [self._word(old)]
+
+    def _reveal(self, choice: Node) -> Node:
+        """In C, what the condition compares stays hidden from the compiler behind a `reveal` of its own."""
+        if self._machine.is_processor or choice.op != "select":
+            return choice
+        condition, yes, no = choice.args
+        operands = [self.b.op("reveal", operand) for operand in condition.args]
+        return self.b.op("select", self.b.op(condition.op, *operands), yes, no)
 
     def _word(self, old: Node) -> Node:
         b, op, args, type = self.b, old.op, self.get_all(old.args), old.type

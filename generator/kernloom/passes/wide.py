@@ -12,8 +12,6 @@ def _bit(b: Builder, condition: Node) -> Node:
 
 
 def on_halves(b: Builder, op: str, operands: list[Values]) -> Values:
-    if op == "bswap":
-        return [b.op("bswap", half) for half in reversed(operands[0])]
     if op not in ("add", "sub", "ltu", "leu"):
         what = "multiplication" if op == "mul" else "a shift by a run-time distance"
         raise SourceError(f"{what} is not available for u64; use u32 halves", b.origin.where)

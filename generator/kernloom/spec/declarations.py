@@ -37,7 +37,9 @@ def _setting(kind: Literal["knob", "parameter"], name: str, choices: Iterable[C]
         raise SourceError(f"the default of {name}, {default!r}, is not among its choices")
     if spec.settings.setdefault(name, setting) != setting:
         raise SourceError(f"{name} is already declared differently")
-    return cast(C, setting.parse(spec.chosen.get(name, default)))
+    return cast(
+        C, setting.parse(spec.chosen.get(name, default)) if kind == "parameter" or spec.takes_knobs else default
+    )
 
 
 def knob(name: str, choices: Iterable[C], *, default: C, help: str) -> C:
@@ -62,17 +64,18 @@ def export(
 ) -> Callable[[Function], Function]:
     """Make a function part of the C interface. Each keyword declares the argument of that name.
 
-    An export that is the `inverse_of` another is tested on that one's results.
+    An export that is the `inverse_of` another is tested on that one's results, and takes over its declarations.
     """
 
     def declare(function: Function) -> Function:
         names = list(inspect.signature(function).parameters)
         for name in (function.__name__, *names):
             _check_name(name)
-        if set(names) != set(arguments):
+        forward = _export_of(inverse_of) if inverse_of else None
+        kinds = (forward.arguments if forward else {}) | arguments
+        if set(names) != set(kinds):
             raise SourceError(f"{function.__name__} takes ({', '.join(names)}), so declare exactly those")
-        ordered = {name: arguments[name] for name in names}
-        declared = Export(function, ordered, returns_status, _export_of(inverse_of) if inverse_of else None)
+        declared = Export(function, {name: kinds[name] for name in names}, returns_status, forward)
         _check_arguments(declared)
         _spec().exports[declared.name] = declared
         return function

@@ -55,9 +55,9 @@ def _importing_parts(spec: Spec) -> Iterator[None]:
         sys.path[:], sys.dont_write_bytecode = path, dont_write
 
 
-def load_spec(path: Path, chosen: Mapping[str, Choice] | None = None) -> Spec:
+def load_spec(path: Path, chosen: Mapping[str, Choice] | None = None, *, takes_knobs: bool = True) -> Spec:
     """Run the file. Its settings take their `chosen` values, or else their defaults."""
-    spec = Spec(name_of(path), path, dict(chosen or {}), sources=[path])
+    spec = Spec(name_of(path), path, dict(chosen or {}), takes_knobs, sources=[path])
     module = ModuleType("spec")
     module.__file__ = str(path)
     source = path.read_bytes()
@@ -75,3 +75,8 @@ def load_spec(path: Path, chosen: Mapping[str, Choice] | None = None) -> Spec:
         raise KernloomError(f"{path}: the spec has no @export")
     spec.description = cleandoc(module.__doc__ or "")
     return spec
+
+
+def load_reference(path: Path, settings: Mapping[str, Choice]) -> Spec:
+    """With the parameters among `settings` and no knob, so that no knob can reach the expected results."""
+    return load_spec(path, settings, takes_knobs=False)

@@ -79,6 +79,7 @@ class Spec:
     name: str
     path: Path
     chosen: Mapping[str, Choice]
+    takes_knobs: bool
     description: str = ""
     sources: list[Path] = field(default_factory=list)  # the file, and the parts that it imports
     settings: dict[str, Setting] = field(default_factory=dict)

@@ -224,9 +224,9 @@ class Var(Word):
         self._value = new
         return self
 
-    __iand__, __ior__, __ixor__ = map(_in_place, (Word.__and__, Word.__or__, Word.__xor__))
-    __iadd__, __isub__, __imul__ = map(_in_place, (Word.__add__, Word.__sub__, Word.__mul__))
-    __ilshift__, __irshift__ = map(_in_place, (Word.__lshift__, Word.__rshift__))
+    __iand__, __ior__, __ixor__ = _in_place(Word.__and__), _in_place(_binary("or")), _in_place(Word.__xor__)
+    __iadd__, __isub__, __imul__ = _in_place(Word.__add__), _in_place(Word.__sub__), _in_place(Word.__mul__)
+    __ilshift__, __irshift__ = _in_place(Word.__lshift__), _in_place(Word.__rshift__)
 
 
 class State:

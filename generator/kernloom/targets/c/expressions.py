@@ -74,7 +74,8 @@ class Expressions:
             return f"{self._text(parts[0])}[{self._index(parts[1])}]" if parts else f"*{self._text(address)}"
         qualifier = "volatile " if is_volatile else "const " if address.type.kind == "readonly" else ""
         element = f"{'' if access.signed else 'u'}int{8 * access.size}_t"
-        return f"*({qualifier}{element} *)({qualifier}void *){self._text(address)}"
+        through_void = f"({qualifier}void *)" * (access.size > 1)  # which says that it is aligned
+        return f"*({qualifier}{element} *){through_void}{self._text(address)}"
 
     def _index(self, offset: Node) -> str:
         return bare(self._text(offset)) if offset.constant is None else str(signed(offset.constant, 64))
@@ -101,7 +102,7 @@ class Expressions:
                 return f"({c_type(node.type)}){f'(int{bits}_t)' if node.attr else ''}{args[0]}"
             case "not":
                 return f"~{args[0]}"
-            case "ror" | "sar" | "bswap":
+            case "ror" | "sar" | "reveal":
                 return self._call(op, node.type.bits, *args)
             case "select" if node.type.kind == "word":
                 return self._call("choose", node.type.bits, *args)

@@ -2,191 +2,193 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from kernloom.ir.nodes import Block, Branch, Call, Count, Function, Loop, Node, Statement, operands_of, walk
+from kernloom.ir.nodes import Block, Branch, Call, Count, Function, Loop, Node, Statement, Type
 from kernloom.targets.c.expressions import Expressions, Needs, bare, c_type, declaration, literal
 from kernloom.targets.c.names import Names
 from kernloom.targets.c.passing import Convention
+from kernloom.targets.c.prototypes import wrapped_head
+from kernloom.targets.c.variables import Variables
 from kernloom.text import comment_text
 
-_LONGEST_EXPRESSION = 64
+
+def _filled(items: Iterable[str], indent: str, more: str = "") -> list[str]:
+    """Several to a line, none of them broken."""
+    text = " ".join(item.replace(" ", "\xa0") for item in items)
+    lines = textwrap.wrap(text, 110, initial_indent=indent, subsequent_indent=indent + more, break_long_words=False)
+    return [line.replace("\xa0", " ") for line in lines]
 
 
 class FunctionPrinter:
     def __init__(self, function: Function, needs: Needs, conventions: dict[Function, Convention]) -> None:
         self._function, self._conventions = function, conventions
-        self._names, self._texts = Names(), dict[Node, str]()
+        self._names = Names()
+        self._variables = Variables(function, self._names)
         self._expressions = Expressions(needs, self._text)
-        operands = [operand for statement in walk(function.body) for operand in operands_of(statement)]
-        self._uses = Counter([*operands, *function.body.yields])
+        self._arrays: dict[object, tuple[str, str, int]] = {}  # the element type, name and size of each
         self._lines: list[str] = []
-        self._depth, self._loop_depth, self._step = 1, 0, ""
+        self._indent, self._loop_depth, self._step = "    ", 0, ""
 
-    def _emit(self, line: str) -> None:
-        self._lines.append("    " * self._depth + line)
+    def _emit(self, *statements: str) -> None:
+        self._lines += _filled(statements, self._indent)
 
     @contextmanager
     def _braces(self, opening: str) -> Iterator[None]:
-        self._emit(f"{opening} {{".lstrip())
-        self._depth += 1
+        self._emit(opening + " {")
+        self._indent += "    "
         yield
-        self._depth -= 1
+        self._indent = self._indent[4:]
         self._emit("}")
 
+    def _array(self, key: object, element: str, name: str, size: int) -> str:
+        _, name, known_size = self._arrays.get(key) or (element, self._names.fresh(name), 0)
+        self._arrays[key] = element, name, max(size, known_size)
+        return name
+
     def _text(self, node: Node) -> str:
-        return literal(node.type, node.attr) if node.op == "const" else self._texts[node]
+        if node.op == "const":
+            return literal(node.type, node.attr)
+        if node.op == "scratch":
+            return self._array(node.attr, "uint8_t", "scratch", node.attr.size)
+        return self._expressions.of(node) if node in self._variables.inlined else self._variables.name(node)
 
-    def _declare(self, node: Node, value: str | None = None) -> None:
-        name = self._texts[node] = self._names.fresh(node.name)
-        self._emit(declaration(node.type, name) + ("" if value is None else f" = {bare(value)}") + ";")
+    def _assignments(self, variables: Sequence[Node], values: Sequence[Node]) -> list[str]:
+        """As if all at once: a value that is about to be overwritten is copied first."""
+        pairs = [(v, self._text(x), self._text(v)) for v, x in zip(variables, values, strict=True)]
+        overwritten, copies, assignments = set[str](), [], []
+        for variable, source, target in pairs:
+            if source in overwritten:
+                copy = self._names.fresh("old")
+                self._variables.types[copy] = variable.type
+                copies.append(f"{copy} = {source};")
+                source = copy
+            if source != target:
+                overwritten.add(target)
+                assignments.append(f"{target} = {bare(source)};")
+        return copies + assignments
 
-    def _assign(self, variables: Sequence[Node], values: Sequence[Node]) -> None:
-        """All at once: a value that is itself one of the variables is copied first."""
-        pairs = [(v, self._text(x)) for v, x in zip(variables, values, strict=True) if v is not x]
-        overwritten = {self._text(variable) for variable, _ in pairs}
-        for position, (variable, text) in enumerate(pairs):
-            if text in overwritten:
-                copy = self._names.fresh("")
-                self._emit(f"{declaration(variable.type, copy)} = {text};")
-                pairs[position] = variable, copy
-        for variable, text in pairs:
-            self._emit(f"{self._text(variable)} = {bare(text)};")
-
-    def _block(self, block: Block, condition: Node | None = None) -> None:
-        # A value is written into its user only within one block, where no variable changes in between.
-        nearby = {arg for s in block.statements if isinstance(s, Node | Call) for arg in s.args}
-        nearby |= {s.condition for s in block.statements if isinstance(s, Branch)} | {condition}  # type: ignore[arg-type]
+    def _block(self, block: Block) -> None:
         for statement in block.statements:
             if statement.origin.step not in ("", self._step):
                 self._step = statement.origin.step
                 self._emit(f"/* {comment_text(self._step)} */")
-            self._statement(statement, nearby)
+            if statement not in self._variables.inlined:
+                self._statement(statement)
 
-    def _statement(self, statement: Statement, nearby: set[Node]) -> None:
+    def _statement(self, statement: Statement) -> None:
         match statement:
             case Node(op="store"):
                 # Otherwise a compiler may turn the loop into memset or memcpy, and need a C library.
                 is_plain_copy = statement.args[1].op in ("const", "load") and self._loop_depth > 0
                 self._emit(self._expressions.store(statement, is_plain_copy) + ";")
             case Node():
-                text = self._expressions.of(statement)
-                is_passing = self._uses[statement] == 1 and not statement.name and statement.op != "load"
-                if statement in nearby and is_passing and len(text) <= _LONGEST_EXPRESSION:
-                    self._texts[statement] = text
-                else:
-                    self._declare(statement, text)
+                value = bare(self._expressions.of(statement))
+                self._emit(f"{self._text(statement)} = {value};")
             case Branch():
                 self._branch(statement)
             case Call():
                 self._call(statement)
             case Loop() | Count():
-                for variable, value in zip(statement.carried, statement.initial, strict=True):
-                    self._declare(variable, self._text(value))
+                self._emit(*self._assignments(statement.carried, statement.initial))
                 self._loop_depth += 1
-                self._loop(statement) if isinstance(statement, Loop) else self._count(statement)
+                exits = self._loop(statement) if isinstance(statement, Loop) else self._count(statement)
                 self._loop_depth -= 1
+                self._emit(*self._assignments(statement.results, exits))
 
     def _branch(self, branch: Branch) -> None:
         test, arms = self._text(branch.condition), [branch.then, branch.otherwise]
         if not branch.then.statements:
             test, arms = f"!{test}", arms[::-1]
-        has_else = bool(arms[1].statements)
-        for result, default in zip(branch.results, arms[1].yields, strict=True):
-            self._declare(result, None if has_else else self._text(default))
-        for opening, arm in zip([f"if ({bare(test)})", "else"], arms[: 1 + has_else], strict=False):
+        for opening, arm in zip([f"if ({bare(test)})", "else"], arms, strict=True):
+            start = len(self._lines)
             with self._braces(opening):
                 self._block(arm)
-                self._assign(branch.results, arm.yields)
+                self._emit(*self._assignments(branch.results, arm.yields))
+            if opening == "else":
+                is_empty = len(self._lines) == start + 2
+                self._lines[start - 1 : start + 1 + is_empty] = [self._indent + ("}" if is_empty else "} else {")]
 
-    def _loop(self, loop: Loop) -> None:
-        start = len(self._lines)
-        with self._braces("for (;;)"):
-            self._block(loop.head, loop.condition)
-            test = self._text(loop.condition)
-            if all(line.lstrip().startswith("/*") for line in self._lines[start + 1 :]):
-                self._lines[start:] = [self._lines[start].replace("for (;;)", f"while ({bare(test)})")]
-            else:
-                self._emit(f"if (!{test}) break;")
+    def _loop(self, loop: Loop) -> list[Node]:
+        is_simple = all(statement in self._variables.inlined for statement in loop.head.statements)
+        with self._braces(f"while ({bare(self._text(loop.condition))})" if is_simple else "for (;;)"):
+            if not is_simple:
+                self._block(loop.head)
+                self._emit(f"if (!{self._text(loop.condition)}) break;")
             self._block(loop.tail)
-            self._assign(loop.carried, loop.tail.yields)
-        self._texts.update(zip(loop.results, map(self._text, loop.head.yields), strict=True))
+            self._emit(*self._assignments(loop.carried, loop.tail.yields))
+        return loop.head.yields
 
-    def _count(self, loop: Count) -> None:
-        index = self._texts[loop.index] = self._names.fresh(loop.index.name or "i")
-        start, stop = bare(self._text(loop.start)), self._text(loop.stop)
+    def _count(self, loop: Count) -> list[Node]:
+        index, start, stop = self._variables.name(loop.index, "i"), self._text(loop.start), self._text(loop.stop)
         advance = f"{index}++" if loop.step == 1 else f"{index} += {loop.step}"
-        with self._braces(f"for (size_t {index} = {start}; {index} < {stop}; {advance})"):
+        with self._braces(f"for ({f'{index} = {start}' if index != start else ''}; {index} < {stop}; {advance})"):
             self._block(loop.body)
-            self._assign(loop.carried, loop.body.yields)
-        self._texts.update(zip(loop.results, map(self._text, loop.carried), strict=True))
+            self._emit(*self._assignments(loop.carried, loop.body.yields))
+        return loop.carried
 
     def _call(self, call: Call) -> None:
-        convention = self._conventions[call.callee]
+        convention, is_used = self._conventions[call.callee], [bool(self._variables.uses[r]) for r in call.results]
         args = [bare(self._text(arg)) for i, arg in enumerate(call.args) if i not in convention.array_params]
+        array = ""
         if convention.array_size:
-            array = self._names.fresh("words")
-            self._emit(f"{c_type(convention.array_type)} {array}[{convention.array_size}];")
-            for slot, position in enumerate(convention.array_params):
-                self._emit(f"{array}[{slot}] = {bare(self._text(call.args[position]))};")
+            array = self._array(convention.array_type, c_type(convention.array_type), "io", convention.array_size)
+            given = [call.args[position] for position in convention.array_params]
+            self._emit(*(f"{array}[{slot}] = {bare(self._text(arg))};" for slot, arg in enumerate(given)))
             args.append(array)
-        for position in convention.pointer_results:
-            self._declare(call.results[position])
-            args.append("&" + self._text(call.results[position]))
-        text = f"{convention.name}({', '.join(args)})"
-        if convention.returns and self._uses[call.results[0]]:
-            self._declare(call.results[0], text)
-        else:
-            self._emit(f"{'(void)' if convention.returns else ''}{text};")
-        for slot, position in enumerate(convention.array_results):
-            if self._uses[call.results[position]]:
-                self._declare(call.results[position], f"{array}[{slot}]")
+        args += ["&" + self._text(call.results[position]) for position in convention.pointer_results]
+        start = "" if not convention.returns else f"{self._text(call.results[0])} = " if is_used[0] else "(void)"
+        self._emit(f"{start}{convention.name}({', '.join(args)});")
+        taken = [(slot, call.results[p]) for slot, p in enumerate(convention.array_results) if is_used[p]]
+        self._emit(*(f"{self._text(result)} = {array}[{slot}];" for slot, result in taken))
 
-    def _body(self) -> None:
-        for node in self._uses:
-            if node.op == "scratch":
-                self._texts[node] = self._names.fresh("scratch")
-                self._emit(f"uint8_t {self._texts[node]}[{node.attr.size}];")
-        self._block(self._function.body)
+    def _with_declarations(self, parameters: Iterable[str]) -> list[str]:
+        groups: dict[Type, list[str]] = defaultdict(list)
+        for name, type in self._variables.types.items():
+            if name not in parameters:
+                groups[type].append("*" * type.is_pointer + name)
+        lines = [f"    {element} {name}[{size}];" for element, name, size in self._arrays.values()]
+        for type, names in groups.items():
+            items = [c_type(type).rstrip(" *"), *(f"{name}," for name in names[:-1]), f"{names[-1]};"]
+            lines += _filled(items, "    ", "    ")
+        return lines + [""] * bool(lines) + self._lines
 
     def export(self, arguments: Sequence[tuple[str, str]]) -> list[str]:
         """The body's lines. `arguments` are the prototype's, each with its C type."""
-        names = [self._names.fresh(name) for name, _ in arguments]
-        for param, name, (_, declared) in zip(self._function.params, names, arguments, strict=True):
-            self._texts[param] = name
-            if not self._uses[param]:
+        parameters = []
+        for param, (name, declared) in zip(self._function.params, arguments, strict=True):
+            param.name = name
+            parameters.append(self._text(param) if declared == c_type(param.type) else self._names.fresh(name))
+        for param, name in zip(self._function.params, parameters, strict=True):
+            if not self._variables.uses[param]:
                 self._emit(f"(void){name};")
-            elif declared != c_type(param.type):
-                param.name = f"{name}_{'bytes' if param.type.is_pointer else 'word'}"
-                self._declare(param, f"({c_type(param.type)}){name}")
-        self._body()
-        for status in self._function.body.yields:
-            self._emit(f"return (int)(int32_t){self._text(status)};")
-        return self._lines
+            elif param not in self._variables.of:
+                self._emit(f"{self._text(param)} = ({c_type(param.type)}){name};")
+        self._block(self._function.body)
+        self._emit(*(f"return (int)(int32_t){self._text(status)};" for status in self._function.body.yields))
+        return self._with_declarations(parameters)
 
     def routine(self) -> tuple[str, list[str]]:
         """The head, and the body's lines."""
         function, convention = self._function, self._conventions[self._function]
-        results, params = function.body.yields, []
-        for position, param in enumerate(function.params):
-            if position not in convention.array_params:
-                self._texts[param] = self._names.fresh(param.name)
-                params.append(declaration(param.type, self._texts[param]))
-        array = self._names.fresh("words")
+        results = function.body.yields
+        direct = {self._text(p): p.type for i, p in enumerate(function.params) if i not in convention.array_params}
+        params, array = [declaration(type, name) for name, type in direct.items()], self._names.fresh("words")
         if convention.array_size:
             params.append(f"{c_type(convention.array_type)} {array}[{convention.array_size}]")
         places = {position: f"{array}[{slot}]" for slot, position in enumerate(convention.array_results)}
         for position in convention.pointer_results:
             places[position] = "*" + self._names.fresh(f"new_{results[position].name}")
             params.append(declaration(results[position].type, places[position]))
-        for slot, position in enumerate(convention.array_params):
-            self._declare(function.params[position], f"{array}[{slot}]")
-        self._body()
-        for position, place in places.items():
-            self._emit(f"{place} = {bare(self._text(results[position]))};")
+        self._emit(
+            *(f"{self._text(function.params[p])} = {array}[{i}];" for i, p in enumerate(convention.array_params))
+        )
+        self._block(function.body)
+        self._emit(*(f"{place} = {bare(self._text(results[position]))};" for position, place in places.items()))
         if convention.returns:
             self._emit(f"return {bare(self._text(results[0]))};")
         name = declaration(results[0].type, convention.name) if convention.returns else f"void {convention.name}"
-        return f"static {name}({', '.join(params) or 'void'})", self._lines
+        return wrapped_head(f"static {name}", params), self._with_declarations(direct)

@@ -14,7 +14,7 @@ _KEYWORDS = """
 """
 # Keywords of C and C++, standard types and macros, and the file's own helpers.
 _RESERVED = re.compile(
-    "|".join(_KEYWORDS.split()) + r"|\w+_t|\w+_(MAX|MIN|C)|(load|store|ror|sar|bswap|choose)\d+\w*|[\d_].*"
+    "|".join(_KEYWORDS.split()) + r"|\w+_t|\w+_(MAX|MIN|C)|(load|store|ror|sar|reveal|choose)\d+\w*|[\d_].*"
 )
 
 

@@ -29,10 +29,14 @@ def arguments_of(export: Export) -> list[tuple[str, str]]:
     return [(c_name(name), _type(kind)) for name, kind in export.arguments.items()]
 
 
-def prototype(export: Export, prefix: str) -> str:
-    # A no-break space keeps each argument on one line.
-    arguments = [f"{type} {name}".replace("* ", "*").replace(" ", "\xa0") for name, type in arguments_of(export)]
-    head = f"{'int' if export.returns_status else 'void'}\xa0{prefix}_{export.name}("
-    text = head + (", ".join(arguments) or "void") + ")"
-    lines = textwrap.wrap(text, 100, subsequent_indent=" " * min(len(head), 40), break_long_words=False)
+def wrapped_head(start: str, parameters: list[str]) -> str:
+    # A no-break space keeps each parameter on one line.
+    first, *rest = (part.replace(" ", "\xa0") for part in (start, *(parameters or ["void"])))
+    indent = " " * min(len(start) + 1, 40)
+    lines = textwrap.wrap(f"{first}({', '.join(rest)})", 110, subsequent_indent=indent, break_long_words=False)
     return "\n".join(lines).replace("\xa0", " ")
+
+
+def prototype(export: Export, prefix: str) -> str:
+    parameters = [f"{type} {name}".replace("* ", "*") for name, type in arguments_of(export)]
+    return wrapped_head(f"{'int' if export.returns_status else 'void'} {prefix}_{export.name}", parameters)

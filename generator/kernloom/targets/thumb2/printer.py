@@ -10,14 +10,19 @@ from typing import Any
 from kernloom.ir.nodes import Table
 from kernloom.machine.code import Instruction, Register
 from kernloom.targets.thumb2.listing import Line, Listing
-from kernloom.targets.thumb2.operands import SP, HalfAddress
+from kernloom.targets.thumb2.operands import CONDITIONS, SP, HalfAddress
+from kernloom.targets.thumb2.table import FORMS
 from kernloom.text import comment_text
 
 _FEWEST_USES_FOR_AN_ALIAS = 3
-# What an assembler or the preprocessor already knows by such a name.
+_OTHER_MNEMONICS = (
+    "adr bfc bkpt blx clz cpy dbg it[te]* ldm mls neg nop pld pop push rbit rrx sel sev stm svc swp yield"
+)
+_CONDITION = "|".join([*CONDITIONS, "cs", "cc", "al"])
+# What an assembler or the preprocessor already knows by such a name: registers, mnemonics and macros.
 _BUILT_IN = re.compile(
-    r"([a-z]|cr|mv[a-z]*|w[a-z]*|acc)\d+|sp|lr|pc|ip|fp|sl|sb|wr|ls[lr]|as[lr]|ror|rrx|[acs]psr\w*|fp\w+|vpr|zr"
-    r"|eq|ne|cs|hs|cc|lo|mi|pl|v[sc]|hi|ls|[gl][et]|al|linux|unix|_.*",
+    r"([a-z]|cr|mv[a-z]*|w[a-z]*|acc)\d+|sp|lr|pc|ip|fp|sl|sb|wr|zr|[acs]psr\w*|fp\w+|vpr|linux|unix|_.*"
+    rf"|({'|'.join([*FORMS, *_OTHER_MNEMONICS.split()])})s?({_CONDITION})?|{_CONDITION}",
     re.IGNORECASE,
 )
 

@@ -142,12 +142,11 @@ class Thumb2Selector(Selector):
         offset = 0 if index is None else None if index.constant is None else signed(index.constant, 32)
         if base.op == "scratch" and offset is not None:
             yield SP, InFrame(self.buffer(base.attr), offset)
-        if index and self.is_near(address):
-            if offset is not None:
-                yield self.register(base), offset
-            else:
-                yield self.register(base), *self._flexible(index)
-                yield self.register(base), self.register(index)
+        if offset is not None:
+            yield self.register(base), offset
+        elif index and self.is_near(address):
+            yield self.register(base), *self._flexible(index)
+            yield self.register(base), self.register(index)
         yield self.register(address), 0
 
     def _access(self, node: Node) -> None:

@@ -188,7 +188,7 @@ def if_then(pattern: str) -> Form:
 
 def try_make(mnemonic: str, *operands: Any, **fields: Any) -> Instruction | None:
     form = next((form for form in FORMS[mnemonic] if form.accepts(operands)), None)
-    return form and Instruction(form, operands, **fields)
+    return Instruction(form, operands, **fields) if form else None
 
 
 def make(mnemonic: str, *operands: Any, **fields: Any) -> Instruction:

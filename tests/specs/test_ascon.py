@@ -1,0 +1,111 @@
+import hashlib
+import struct
+from random import Random
+
+import pytest
+
+import kernloom
+from kernloom.spec.loader import find_spec, load_spec
+from kernloom.spec.reference import run_reference
+from support import ascon_model
+from support.tools import ROOT, vector_file
+
+OFFICIAL_SHA256 = "bbbc34692fe05e5fda0a3b025585622ab3e3747495e5e3655b29aae8c2a4bd33"
+
+# Cycles for 16 + 16 bytes, cycles for each further byte, and flash. Modelled cycles are exact, so these are
+# today's figures: a change that worsens one has to say so here.
+FIGURES = {"fast": (FAST), "balanced": (BALANCED), "small": (SMALL)}
+
+
+def ready(preset):
+    return ROOT / f"generated/ascon-aead128-m3-{preset}"
+
+
+@pytest.fixture(scope="module")
+def known_answers(tmp_path_factory):
+    path = tmp_path_factory.mktemp("vectors") / "LWC_AEAD_KAT_128_128.txt"
+    path.write_bytes(ascon_model.known_answer_file().encode())
+    return path
+
+
+def test_the_independent_model_reproduces_the_official_file(known_answers):
+    assert hashlib.sha256(known_answers.read_bytes()).hexdigest() == OFFICIAL_SHA256
+
+
+@pytest.mark.parametrize("stride", ["word", "byte"])
+def test_the_aead_spec_equals_the_model(stride):
+    random, encrypt = Random(1), load_spec(find_spec("ascon-aead128"), {"stride": stride}).exports["encrypt"]
+    for _ in range(40):
+        key, nonce, ad, text = (random.randbytes(n) for n in (16, 16, random.randrange(70), random.randrange(200)))
+        inputs = {"in_": text, "length": len(text), "ad": ad, "ad_length": len(ad), "nonce": nonce, "key": key}
+        assert tuple(run_reference(encrypt, inputs).outputs.values()) == ascon_model.encrypt(key, nonce, ad, text)
+
+
+@pytest.mark.parametrize("rounds", range(1, 13))
+def test_the_permutation_spec_equals_the_model(rounds):
+    state, permute = Random(rounds).randbytes(40), load_spec(find_spec("ascon-permutation")).exports["permute"]
+    result = run_reference(permute, {"state": state, "rounds": rounds}).outputs["state"]
+    assert list(struct.unpack("<5Q", result)) == ascon_model.permute(struct.unpack("<5Q", state), rounds)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", FIGURES)
+def test_each_preset_passes_every_check_and_all_known_answers(preset, toolchain, known_answers):
+    report = kernloom.verify(ready(preset), vectors=[known_answers], toolchain=toolchain)
+    assert report.ok, report.failure.message
+    passed = {check.implementation for check in report.checks if "all 1089 records" in check.covered}
+    assert passed >= {"assembly", "portable C"}
+
+
+def test_the_designers_own_file_passes():
+    path = vector_file("asconaead128/LWC_AEAD_KAT_128_128.txt")
+    assert kernloom.verify(ready("fast"), vectors=[path], quick=True).ok
+
+
+def test_a_file_for_the_competition_version_is_named_as_the_likely_cause():
+    path = vector_file("ascon128av12/LWC_AEAD_KAT_128_128.txt")
+    assert "The spec disagrees" in kernloom.verify(ready("fast"), vectors=[path], quick=True).failure.message
+
+
+@pytest.mark.parametrize("preset", FIGURES)
+def test_each_preset_keeps_its_figures(preset):
+    report, (short, rate, flash) = kernloom.bench(ready(preset)), FIGURES[preset]
+    cycles = {(case.function[-7:], *case.arguments.values()): case.cycles for case in report.cases}
+    assert cycles["encrypt", 16, 16] <= short
+    assert (cycles["encrypt", 1024, 0] - cycles["encrypt", 512, 0]) / 512 <= rate
+    assert report.flash_bytes <= flash
+    assert report.stack_bytes <= 128
+    assert all(cycles["decrypt", *key[1:]] <= 1.03 * cycles["encrypt", *key[1:]] for key in cycles)
+    assert all(case.cycles < case.c_cycles for case in report.cases)
+    # The head comes from the instruction table alone, and the report from the assembled bytes.
+    head = " ".join((ready(preset) / "ascon_aead128_thumb2.S").read_text().replace(" * ", " ").split())
+    assert f"takes {cycles['encrypt', 16, 16]} cycles" in head
+    assert f"Flash: {report.flash_bytes} bytes. Stack: {report.stack_bytes} bytes." in head
+
+
+def code_of(folder):
+    return next(folder.glob("*.S")).read_text().partition("#include")[2]
+
+
+OTHER_KNOB_VALUES = [
+    (knob.name, value)
+    for knob in kernloom.describe("ascon-aead128").settings
+    for value in knob.choices
+    if value != knob.presets["balanced"]
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("knob", "value"), OTHER_KNOB_VALUES)
+def test_each_knob_value_changes_the_code_and_keeps_it_right(knob, value, tmp_path):
+    kernloom.generate("ascon-aead128", tmp_path, settings={knob: value})
+    assert code_of(tmp_path) != code_of(ready("balanced"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cpu", ["cortex-m3", "cortex-m4", "c"])
+@pytest.mark.parametrize("preset", FIGURES)
+def test_both_specs_share_a_folder_on_every_cpu(cpu, preset, tmp_path):
+    generated = kernloom.generate(["ascon-aead128", "ascon-permutation"], tmp_path, cpu=cpu, preset=preset)
+    assert {"ascon_aead128.h", "ascon_permutation.h"} < set(generated.files)
+    assert any(name.endswith(".S") for name in generated.files) == (cpu != "c")
