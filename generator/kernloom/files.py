@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import codecs
 import lzma
 import tomllib
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
+
 from kernloom.errors import KernloomError
 
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _XZ_MAGIC = b"\xfd7zXZ\x00"
 
 
@@ -22,16 +24,9 @@ def read_text(path: Path) -> str:
         raise KernloomError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from None
     except lzma.LZMAError:
         raise KernloomError(f"{path}: the .xz file is damaged") from None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    elif 0 in data[:2]:
-        text = data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    if (decoded := charset_normalizer.from_bytes(data, threshold=1, cp_isolation=_ENCODINGS).best()) is None:
+        raise KernloomError(f"{path}: this is not a text file")
+    return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -44,6 +39,6 @@ def read_toml(path: Path) -> dict[str, Any]:
 def require_format(document: Any, newest: int, path: Path) -> None:
     found = document.get("format") if isinstance(document, dict) else None
     if type(found) is not int or found < 1:
-        raise KernloomError(f"{path}: its format number is missing; this version writes `format = {newest}`")
+        raise KernloomError(f"{path}: `format` is missing or not a whole number; this version's is {newest}")
     if found > newest:
         raise KernloomError(f"{path}: format {found} needs a newer Kernloom; this one reads up to {newest}")

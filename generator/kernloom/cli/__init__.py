@@ -13,6 +13,14 @@ from kernloom.cli.commands import kernloom_command
 from kernloom.errors import KernloomError
 
 
+class _Terminated(BaseException):
+    """By default SIGTERM would end the process without removing its temporary files."""
+
+
+def _terminate(*details: object) -> None:
+    raise _Terminated
+
+
 def _fail(message: str, status: int) -> int:
     click.echo(f"kernloom: {message}", err=True)
     if "--json" in sys.argv:
@@ -34,11 +42,12 @@ def _run() -> int:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
     except click.Abort:
         return _fail("interrupted", 128 + signal.SIGINT)
+    except _Terminated:
+        return _fail("terminated", 128 + signal.SIGTERM)
 
 
 def main() -> None:
-    # By default this signal would end the process without removing its temporary files.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(_run())
