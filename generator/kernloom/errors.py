@@ -19,6 +19,10 @@ class CheckError(KernloomError):
     exit_status = 1
 
 
+class KernloomWarning(UserWarning):
+    """The input is valid, but probably not what was meant."""
+
+
 class SourceError(KernloomError):
     """A mistake at one line of a spec or of an assembler-DSL script."""
 

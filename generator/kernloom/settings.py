@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal
 
 from kernloom.errors import unknown
@@ -13,17 +15,29 @@ PRESETS = ("fast", "balanced", "small")
 DEFAULT_PRESET, DEFAULT_CPU = "balanced", "cortex-m3"
 
 
+def spelt(choices: Sequence[Choice], takes_file: bool = False) -> list[str]:
+    """For people: a long run of numbers is shortened."""
+    words = []
+    for _, pairs in groupby(enumerate(choices), key=lambda p: p[1] - p[0] if isinstance(p[1], int) else p[1]):
+        run = [str(choice) for _, choice in pairs]
+        words += [f"{run[0]} to {run[-1]}"] if len(run) > 4 else run
+    return words + ["the path of a file"] * takes_file
+
+
 @dataclass(frozen=True)
 class Setting:
     name: str
     choices: tuple[Choice, ...]
-    default: Choice
+    default: Choice | None  # None if it must be given
     help: str
     kind: Literal["knob", "parameter"] = "knob"
+    takes_file: bool = False
+
+    def find(self, given: Choice) -> Choice | None:
+        """The choice that `given` spells: a command line gives text where a TOML file gives a number."""
+        return next((choice for choice in self.choices if str(choice).lower() == str(given).lower()), None)
 
     def parse(self, given: Choice) -> Choice:
-        """The choice that `given` spells: a command line gives text where a TOML file gives a number."""
-        for choice in self.choices:
-            if str(choice) == str(given):
-                return choice
-        raise unknown(f"value for {self.name}:", given, self.choices)
+        if (choice := self.find(given)) is None:
+            raise unknown(f"value for {self.name}:", given, spelt(self.choices, self.takes_file))
+        return choice

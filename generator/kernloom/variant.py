@@ -10,11 +10,15 @@ from pathlib import Path
 
 from kernloom.cpus import core_of
 from kernloom.errors import KernloomError, unknown
-from kernloom.ir.nodes import U64, Node, reachable, walk
-from kernloom.passes.options import COMPILER_KNOBS, Options
+from kernloom.ir.nodes import U64, Branch, Call, Node, reachable, walk
+from kernloom.passes.fuse import fuse_tables
+from kernloom.passes.options import COMPILER_KNOBS, Options, options_of
+from kernloom.passes.predicate import is_short
+from kernloom.passes.prune import prune
+from kernloom.passes.substitutions import find_layers
 from kernloom.presets import preset_values
 from kernloom.settings import DEFAULT_CPU, DEFAULT_PRESET, Choice, Setting
-from kernloom.spec.loader import find_spec, load_reference, load_spec
+from kernloom.spec.loader import find_spec, load_spec
 from kernloom.spec.model import Spec
 from kernloom.spec.tracer import trace
 
@@ -43,18 +47,33 @@ class Variant:
     options: Options
 
 
+def _idle_knobs(spec: Spec) -> list[str]:
+    """The compiler's knobs that find nothing to act on."""
+    program = trace(spec)
+    has_layers = bool(find_layers(program))
+    statements = [s for f in reachable(prune(fuse_tables(program, Options(tables="128")))) for s in walk(f.body)]
+    nodes = [statement for statement in statements if isinstance(statement, Node)]
+    reasons = {
+        ("layout", "conversions"): any(node.type == U64 for node in nodes),
+        ("constants",): not has_layers and any(node.op == "lookup" for node in nodes),
+        ("tables", "table_memory"): has_layers,
+        ("conditionals",): any(isinstance(s, Branch) and is_short(s) for s in statements),
+        ("inline",): any(isinstance(s, Call) and s.callee.may_inline for s in statements),
+        ("alignment",): any(node.op in ("load", "store") and not node.attr.aligned for node in nodes),
+    }
+    return [name for names, is_needed in reasons.items() if not is_needed for name in names]
+
+
 def settings_of(spec: Spec, cpu: str) -> dict[str, Setting]:
     """The spec's own settings, and those of the compiler's knobs that can change its code."""
-    nodes = [s for function in reachable(trace(spec)) for s in walk(function.body) if isinstance(s, Node)]
-    knobs = dict(COMPILER_KNOBS)
-    idle = [] if any(node.type == U64 for node in nodes) else ["layout", "conversions"]
-    idle += [] if any(node.op == "lookup" for node in nodes) else ["constants"]
+    knobs, idle = dict(COMPILER_KNOBS), _idle_knobs(spec)
     if core_of(cpu) is None:
-        idle += ["schedule", "goal", "alignment"]
+        idle += ["schedule", "goal", "alignment", "conditionals"]
         knobs["layout"] = replace(knobs["layout"], choices=("native", *knobs["layout"].choices), default="native")
+    knobs = {name: knob for name, knob in knobs.items() if name not in idle}
     if taken := set(spec.settings) & set(knobs):
         raise KernloomError(f"{spec.path}: {min(taken)} is a knob of the compiler; give yours another name")
-    return spec.settings | {name: knob for name, knob in knobs.items() if name not in idle}
+    return spec.settings | knobs
 
 
 def prefix_of(spec: Spec, given: str | None) -> str:
@@ -74,14 +93,15 @@ def check_api(spec: Spec, api: str | None) -> None:
 
 def _variant(request: Request, name: str, known: dict[str, Setting]) -> Variant:
     path = find_spec(name, request.folder)
-    reference = load_reference(path, request.settings)
+    reference = load_spec(path, request.settings, "reference", request.folder)
     settings = settings_of(reference, request.cpu)
     known |= settings
-    values = {n: setting.default for n, setting in settings.items()}
+    knobs = {n: setting for n, setting in settings.items() if setting.kind == "knob"}
+    values = reference.values | {n: knob.default for n, knob in knobs.items() if knob.default is not None}
     values |= preset_values(reference, request.preset, request.cpu, settings)
-    values |= {n: settings[n].parse(value) for n, value in request.settings.items() if n in settings}
+    values |= {n: knobs[n].parse(value) for n, value in request.settings.items() if n in knobs}
     check_api(reference, request.api)
-    options = Options(**{n: str(value) for n, value in values.items() if n in COMPILER_KNOBS})
+    options = options_of({n: value for n, value in values.items() if n not in reference.settings})
     if name.endswith(".py"):
         name = Path(os.path.relpath(path.resolve(), request.output.resolve())).as_posix()
     return Variant(load_spec(path, values), reference, name, prefix_of(reference, request.prefix), values, options)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kernloom.spec.arguments import Output
+from kernloom.spec.arguments import UNWRITTEN, Output, Wipes
 from kernloom.spec.model import Case, Export, Spec
-from kernloom.spec.reference import UNWRITTEN
 
 
 class Placement(NamedTuple):
@@ -23,12 +23,16 @@ class Placement(NamedTuple):
         return "; ".join(parts + ["in place"] * self.in_place + ["null if empty"] * self.null_if_empty)
 
 
+ALIGNED = Placement()
+
+
 @dataclass(eq=False)
 class Region:
     name: str
     data: bytes
     is_writable: bool
     misalignment: int | None = 0  # None for a null pointer
+    has_words: bool = False
 
 
 class Expected(NamedTuple):
@@ -43,20 +47,22 @@ class Call:
     words: list[int | Region]
     expected: list[Expected] = field(default_factory=list)
     status: int | None = None
+    named: Mapping[str, Region] = field(default_factory=dict)
 
     @property
     def regions(self) -> list[Region]:
         return list(dict.fromkeys(word for word in self.words if isinstance(word, Region)))
 
 
-def _regions(case: Case, placement: Placement) -> dict[str, Region]:
+def _regions(case: Case, placement: Placement, memory: Mapping[str, bytes]) -> dict[str, Region]:
     regions = {}
-    for position, (name, kind) in enumerate(case.export.buffers.items()):
-        data = case.inputs.get(name, UNWRITTEN * kind.size(case.numbers))
-        assert isinstance(data, bytes)
+    for position, (name, data) in enumerate(memory.items()):
+        kind = case.export.buffers.get(name) or case.export.contexts[name]
         offset = (placement.offset + placement.spread * position) * kind.element.size % 4
         is_null = placement.null_if_empty and not data
-        regions[name] = Region(name.rstrip("_"), data, kind.is_written, None if is_null else offset)
+        regions[name] = Region(
+            name.rstrip("_"), data, kind.is_written, None if is_null else offset, kind.element.size > 1
+        )
     for name, kind in case.export.buffers.items():
         if placement.in_place and isinstance(kind, Output) and kind.may_equal:
             regions[name] = regions[kind.may_equal]
@@ -74,11 +80,16 @@ class NativeInterface:
     def offers(self, export: Export) -> bool:
         return True
 
-    def call(self, case: Case, placement: Placement) -> Call:
-        regions = _regions(case, placement)
+    def call(self, case: Case, placement: Placement, memory: Mapping[str, bytes]) -> Call:
+        regions = _regions(case, placement, memory)
         words = [regions.get(name) or case.numbers[name] for name in case.export.arguments]
         expected = [Expected(name.rstrip("_"), regions[name], data) for name, data in case.outputs.items()]
-        return Call(self.symbol(case.export), words, expected, case.status)
+        for name, kind in case.export.contexts.items():
+            if isinstance(kind, Wipes):
+                # Someone else's stream may be smaller than the room that it got.
+                wiped = bytes(len(memory[name].rstrip(UNWRITTEN)))
+                expected.append(Expected(name, regions[name], memory[name] if case.status else wiped))
+        return Call(self.symbol(case.export), words, expected, case.status, regions)
 
 
 @dataclass
@@ -93,8 +104,8 @@ class EbacsInterface:
     def offers(self, export: Export) -> bool:
         return export in (self.spec.ebacs_aead or ())
 
-    def call(self, case: Case, placement: Placement) -> Call:
-        regions, is_decrypting = _regions(case, placement), bool(case.export.tag)
+    def call(self, case: Case, placement: Placement, memory: Mapping[str, bytes]) -> Call:
+        regions, is_decrypting = _regions(case, placement, memory), bool(case.export.tag)
         out, in_, ad, nonce, key = (regions[name] for name in ("out", "in_", "ad", "nonce", "key"))
         sealed, length = in_ if is_decrypting else out, case.numbers["length"]
         sealed.data += regions["tag"].data

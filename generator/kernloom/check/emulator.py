@@ -65,10 +65,7 @@ class Emulator:
         for address, data in image.contents.items():
             uc.mem_write(address, data)
         uc.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._on_invalid_access)
-        watched = 0 if traces else _BUFFERS
-        uc.hook_add(
-            unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE, self._on_access, None, watched, _BUFFERS + _AREA
-        )
+        self._watched, self._hooks = list[tuple[int, int, int]](), list[int]()
         if traces or interrupts:
             uc.hook_add(unicorn.UC_HOOK_CODE, self._on_instruction)
 
@@ -121,6 +118,23 @@ class Emulator:
                 self._spans.append((start, free, region))
         return addresses
 
+    def _watch_accesses(self) -> None:
+        """A hook is slow, so the inside of a context or of a long buffer has none where nothing can go wrong."""
+        ranges = []
+        for kind in (unicorn.UC_HOOK_MEM_READ, unicorn.UC_HOOK_MEM_WRITE):
+            first = 0 if self._traces else _BUFFERS
+            for start, end, region in self._spans if not self._traces else ():
+                margin = 8 if region.has_words else 256
+                if end - start > 2 * margin and (region.is_writable or kind == unicorn.UC_HOOK_MEM_READ):
+                    ranges.append((kind, first, start + margin))
+                    first = end - margin
+            ranges.append((kind, first, _BUFFERS + _AREA))
+        if ranges != self._watched:
+            old, self._watched = self._hooks, ranges
+            self._hooks = [self._uc.hook_add(kind, self._on_access, None, first, last) for kind, first, last in ranges]
+            for hook in old:
+                self._uc.hook_del(hook)
+
     def _execute(self, symbol: str) -> None:
         start, limit = self._image.symbols[symbol], _MOST_TRACED if self._traces else _MOST_INSTRUCTIONS
         if start % 2 == 0:
@@ -136,6 +150,7 @@ class Emulator:
 
     def run(self, call: Call) -> Run:
         uc, addresses = self._uc, self._place(call)
+        self._watch_accesses()
         self._run, self._fault = Run(), ""
         words = [addresses[word] if isinstance(word, Region) else word for word in call.words]
         sp = self._entry_sp = (_STACK + _STACK_SIZE - _GUARD - 4 * len(words)) // 8 * 8

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cached_property
 
-from kernloom.check.calls import Placement
+from kernloom.check.calls import ALIGNED, Placement
 from kernloom.check.emulator import Emulator, Fault, Run
 from kernloom.check.image import Image
 from kernloom.check.kernel import Implementation
 from kernloom.errors import CheckError
-from kernloom.spec.model import Case
+from kernloom.spec.model import Case, Export
+from kernloom.spec.steps import memory_of, steps_of
 
 _MOST_SHOWN = 96  # bytes of one buffer
 
@@ -21,6 +22,7 @@ class Failure(CheckError):
         lines = [reason]
         if case:
             lines.append(f"  case: {case.source or 'random'}" + (f" ({placement})" if placement else ""))
+            lines += [f"  streamed in pieces of {case.pieces}"] if case.pieces is not None else []
             lines += [f"  {name.rstrip('_')} = {shown(value)}" for name, value in case.inputs.items()]
         super().__init__("\n".join(lines))
 
@@ -58,20 +60,32 @@ class Harness:
     def offered(self, cases: Iterable[Case]) -> list[Case]:
         return [case for case in cases if self.implementation.interface.offers(case.export)]
 
-    def failure(self, case: Case, reason: str, placement: Placement | None = None) -> Failure:
-        symbol = self.implementation.interface.symbol(case.export)
+    def failure(self, case: Case, reason: str, placement: Placement | None = None, at: Export | None = None) -> Failure:
+        symbol = self.implementation.interface.symbol(at or case.export)
         return Failure(f"{symbol} ({self.implementation.name}): {reason}", case, placement)
 
-    def run(self, case: Case, placement: Placement = Placement(), emulator: Emulator | None = None) -> Run:  # noqa: B008
-        """Raises Failure unless the call keeps the rules and gives the case's results."""
-        call = self.implementation.interface.call(case, placement)
-        try:
-            run = (emulator or self.plain).run(call)
-        except Fault as fault:
-            raise self.failure(case, str(fault), placement) from None
+    def _step(self, step: Case, placement: Placement, contexts: dict[str, bytes], emulator: Emulator) -> Run:
+        memory = memory_of(step, contexts, self.implementation.context_sizes)
+        call = self.implementation.interface.call(step, placement, memory)
+        run = emulator.run(call)
         if call.status is not None and run.status != call.status:
-            raise self.failure(case, f"it returns {run.status}, not {call.status}", placement)
+            raise Fault(f"it returns {run.status}, not {call.status}")
         for name, region, expected in call.expected:
             if (got := run.memory.get(region, b"")[: len(expected)]) != expected:
-                raise self.failure(case, difference(name, got, expected), placement)
+                raise Fault(difference(name, got, expected))
+        contexts |= {kind.context.name: run.memory[call.named[name]] for name, kind in step.export.contexts.items()}
         return run
+
+    def runs(self, case: Case, placement: Placement = ALIGNED, emulator: Emulator | None = None) -> list[Run]:
+        """Of each call that the case takes. Raises Failure unless they keep the rules and give its results."""
+        runs, contexts = [], dict[str, bytes]()
+        for step in steps_of(case):
+            is_setup = step.export in case.export.makers
+            try:
+                runs.append(self._step(step, placement, contexts, self.plain if is_setup else emulator or self.plain))
+            except Fault as fault:
+                raise self.failure(case, str(fault), placement, step.export) from None
+        return runs
+
+    def run(self, case: Case, placement: Placement = ALIGNED, emulator: Emulator | None = None) -> Run:
+        return self.runs(case, placement, emulator)[-1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernloom.check.calls import EbacsInterface, Interface, NativeInterface
@@ -12,11 +12,16 @@ from kernloom.check.toolchain import Toolchain
 from kernloom.cpus import core_to_run
 from kernloom.errors import KernloomError, unknown
 from kernloom.output.manifest import MANIFEST, Entry, Manifest, digest_of_spec, read_manifest
+from kernloom.passes.options import options_of
+from kernloom.passes.timing import Timing, timing_of
 from kernloom.settings import DEFAULT_CPU, Choice
-from kernloom.spec.loader import find_spec, load_reference
+from kernloom.spec.loader import find_spec, load_spec
 from kernloom.spec.model import Export, Spec
+from kernloom.spec.tracer import trace
 from kernloom.targets.thumb2.cores import Core
 from kernloom.variant import check_api, prefix_of
+
+_ROOM_FOR_A_FOREIGN_CONTEXT = 16_384
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +52,9 @@ class Implementation:
     is_strict: bool = False
     selftest: Path | None = None
     header: Path | None = None
+    context_sizes: Mapping[str, int] = field(default_factory=dict)
+    has_tables_in_ram: bool = False
+    timing: Timing | None = None  # that it claims
 
     @property
     def exports(self) -> list[Export]:
@@ -69,27 +77,35 @@ class Kernel:
 
 
 def generated_kernel(folder: Path, manifest: Manifest, entry: Entry, spec: Spec) -> Kernel:
-    prefix, core = entry.prefix, core_to_run(manifest.cpu)
-    is_strict = entry.settings.get("alignment") == "strict"
-    names = [name for name in manifest.files if name in (f"{prefix}_thumb2.S", f"{prefix}_portable.c")]
     for name in manifest.files:
         if not (folder / name).is_file():
             raise KernloomError(f"{folder / name} is missing; generate it again")
-    sources = [folder / name for name in names]
+    prefix, compiled = entry.prefix, load_spec(spec.path, entry.settings)
+    options = options_of({name: value for name, value in entry.settings.items() if name not in compiled.settings})
+    is_strict = options.alignment == "strict"
     flags = ["-nostdlib", "-Wno-unused-command-line-argument", *["-mno-unaligned-access"] * is_strict]
-
-    def native(name: str, macro: str) -> Implementation:
-        selftest, header = folder / f"{prefix}_selftest.c", folder / f"{prefix}.h"
-        interface, own_flags = NativeInterface(prefix), [*flags, f"-D{prefix.upper()}_{macro}"]
-        return Implementation(
-            name, spec, core, interface, sources, own_flags, name == "assembly", is_strict, selftest, header
-        )
-
-    found = [native("assembly", "REQUIRE_ASM")] * (manifest.cpu != "c") + [native("portable C", "FORCE_PORTABLE")]
+    portable = Implementation(
+        "portable C",
+        spec,
+        core_to_run(manifest.cpu),
+        NativeInterface(prefix),
+        [folder / name for name in manifest.files if name in (f"{prefix}_thumb2.S", f"{prefix}_portable.c")],
+        [*flags, f"-D{prefix.upper()}_FORCE_PORTABLE"],
+        is_assembly=False,
+        is_strict=is_strict,
+        selftest=folder / f"{prefix}_selftest.c",
+        header=folder / f"{prefix}.h",
+        context_sizes={name: context.size for name, context in compiled.contexts.items()},
+        has_tables_in_ram=options.table_memory == "ram",
+    )
+    found = [portable]
+    if manifest.cpu != "c":
+        own_flags, timing = [*flags, f"-D{prefix.upper()}_REQUIRE_ASM"], timing_of(trace(compiled), options)
+        found.insert(0, replace(portable, name="assembly", flags=own_flags, is_assembly=True, timing=timing))
     if manifest.api:
-        wrapped = [*sources, folder / f"{prefix}_ebacs.c"]
+        wrapper = replace(portable, name="eBACS interface", interface=EbacsInterface(spec), flags=flags)
         found.append(
-            Implementation("eBACS interface", spec, core, EbacsInterface(spec), wrapped, flags, False, is_strict)
+            replace(wrapper, sources=[*wrapper.sources, folder / f"{prefix}_ebacs.c"], selftest=None, header=None)
         )
     return Kernel(spec, found)
 
@@ -102,7 +118,7 @@ def _from_folder(folder: Path) -> list[Kernel]:
         raise KernloomError(f"{folder} is not a generated folder: it has no {MANIFEST}")
     kernels = []
     for entry in manifest.specs:
-        spec = load_reference(find_spec(entry.spec, folder), entry.settings)
+        spec = load_spec(find_spec(entry.spec, folder), entry.settings, "reference")
         kernels.append(generated_kernel(folder, manifest, entry, spec))
         if entry.sha256 and entry.sha256 != digest_of_spec(spec):
             kernels[-1].notes.append(f"{spec.path} has changed since this folder was generated")
@@ -110,7 +126,10 @@ def _from_folder(folder: Path) -> list[Kernel]:
 
 
 def _from_sources(sources: Sources) -> Kernel:
-    spec, files = (load_reference(find_spec(sources.spec), sources.parameters), [Path(file) for file in sources.files])
+    spec, files = (
+        load_spec(find_spec(sources.spec), sources.parameters, "reference"),
+        [Path(file) for file in sources.files],
+    )
     parameters = [name for name, setting in spec.settings.items() if setting.kind == "parameter"]
     for name in sources.parameters:
         if name not in parameters:
@@ -124,9 +143,8 @@ def _from_sources(sources: Sources) -> Kernel:
     interface = EbacsInterface(spec) if sources.api else NativeInterface(prefix_of(spec, sources.prefix))
     flags = [*(f"-I{folder}" for folder in sources.include), *sources.cflags]
     is_assembly = all(file.suffix != ".c" for file in files)
-    return Kernel(
-        spec, [Implementation("your code", spec, core_to_run(sources.cpu), interface, files, flags, is_assembly)]
-    )
+    own = Implementation("your code", spec, core_to_run(sources.cpu), interface, files, flags, is_assembly)
+    return Kernel(spec, [replace(own, context_sizes=dict.fromkeys(spec.contexts, _ROOM_FOR_A_FOREIGN_CONTEXT))])
 
 
 def open_kernels(kernel: str | Path | Sources) -> list[Kernel]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement, pairwise
 from random import Random
 
 from kernloom.check.calls import Placement
@@ -11,7 +12,7 @@ from kernloom.spec.arguments import Length, Number
 from kernloom.spec.cases import random_case, typical_numbers, with_inverses
 from kernloom.spec.model import Case, Export, Spec
 
-LONG = 65_537  # past any 16-bit counter
+_LONG = 65_537  # bytes, which is past any 16-bit counter
 _EVERY_LENGTH = range(66)
 _SOME_LENGTHS = (0, 1, 2, 3, 4, 7, 8, 13, 15, 16, 17, 31, 32, 33, 48, 65)
 _FEWEST_CASES = 8
@@ -32,19 +33,27 @@ class Plan:
     vectors: list[Case]
     short: list[Case]
     long: list[Case]
-    typical: list[Case]  # one for each export, for the checks that follow every instruction
+    streamed: list[Case]
+    typical: list[Case]  # for each export, whole and streamed, for the checks that follow every instruction
+
+    def placed(self) -> Iterator[tuple[Case, Placement]]:
+        for position, case in enumerate(self.short):
+            turn = [PLACEMENTS[(3 * position + i) % len(PLACEMENTS)] for i in range(3)]
+            yield from ((case, placement) for placement in (turn if self.is_quick else PLACEMENTS))
+        yield from ((case, placement) for case in self.long for placement in (PLACEMENTS[0], PLACEMENTS[-1]))
 
 
 def _values(kind: Length | Number, is_quick: bool) -> list[int]:
     if isinstance(kind, Length):
-        return list(_SOME_LENGTHS if is_quick else _EVERY_LENGTH)
-    outside = {kind.valid.start - 1, kind.valid.stop, 1 << 31, -1}
-    return [*kind.valid[:64], kind.valid[-1], *sorted({value % (1 << 32) for value in outside})]
+        return [*(_SOME_LENGTHS if is_quick else _EVERY_LENGTH), *kind.also]
+    # A size that far out would need a buffer to match.
+    outside = {kind.valid.start - 1, kind.valid.stop, *((1 << 31, -1) if kind.type is not Length.type else ())}
+    return [*kind.valid[:64], kind.valid[-1], *sorted(v % (1 << 32) for v in outside if v >= 0 or len(outside) > 2)]
 
 
 def _short_numbers(export: Export, is_quick: bool, random: Random) -> Iterator[dict[str, int]]:
-    kinds = {name: kind for name, kind in export.arguments.items() if isinstance(kind, Length | Number)}
-    yield from [typical_numbers(export, 20)] * (_FEWEST_CASES if not kinds else 0)
+    kinds = {name: kind for name, kind in export.data.items() if isinstance(kind, Length | Number)}
+    yield from [{}] * (0 if kinds else _FEWEST_CASES if is_quick else 8 * _FEWEST_CASES)
     yield {name: 0 if isinstance(kind, Length) else kind.valid[0] for name, kind in kinds.items()}
     for name, kind in kinds.items():
         for value in _values(kind, is_quick):
@@ -52,13 +61,50 @@ def _short_numbers(export: Export, is_quick: bool, random: Random) -> Iterator[d
             yield others | {name: value}
 
 
+def _longest(export: Export) -> dict[str, int]:
+    longest = {}
+    for name, kind in export.data.items():
+        if isinstance(kind, Length):
+            unit = max(
+                (buffer.size({name: 1}) for buffer in export.buffers.values() if buffer.length == name), default=1
+            )
+            longest[name] = kind.longest or -(-_LONG // unit)
+    return longest
+
+
+def _streamed_length(case: Case) -> int:
+    assert case.export.streaming
+    return case.numbers[case.export.streaming[1].numbers[0]]
+
+
+def _in_random_pieces(case: Case, random: Random) -> Case:
+    length = _streamed_length(case)
+    cuts = sorted(random.randint(0, length) for _ in range(random.randrange(5)))
+    return replace(case, pieces=[end - start for start, end in pairwise([0, *cuts, length])])
+
+
+def _in_every_way(case: Case) -> Iterator[Case]:
+    """Every cut into three pieces, empty ones included; and one unit at a time."""
+    length = _streamed_length(case)
+    for first, second in combinations_with_replacement(range(length + 1), 2):
+        yield replace(case, pieces=[first, second - first, length - second])
+    yield replace(case, pieces=[1] * length)
+
+
 def make_plan(spec: Spec, vectors: list[Case], is_quick: bool) -> Plan:
     random, short, long, typical = Random(0), list[Case](), list[Case](), list[Case]()
-    for export in (export for export in spec.exports.values() if not export.inverse_of):
-        short += [random_case(export, numbers, random) for numbers in _short_numbers(export, is_quick, random)]
+    for export in (export for export in spec.exports.values() if export.stands_alone and not export.inverse_of):
+        numbers = list(_short_numbers(export, is_quick, random))
+        short += [random_case(export, each, random) for each in numbers]
+        short += [random_case(export, each, random, is_extreme=True) for each in numbers[::4]]
         typical.append(random_case(export, typical_numbers(export, 39), random))
-        lengths = [name for name in export.numbers if isinstance(export.arguments[name], Length)]
-        if lengths and not is_quick:
-            long.append(random_case(export, typical_numbers(export, 1) | dict.fromkeys(lengths, LONG), random))
+        if _longest(export) and not is_quick:
+            long.append(random_case(export, typical_numbers(export, 1) | _longest(export), random))
     known, short, long, typical = (with_inverses(spec, cases) for cases in (spec.known_answers, short, long, typical))
-    return Plan(is_quick, known, vectors, short, long, typical)
+    streamed = [_in_random_pieces(case, random) for case in (*known, *short, *long) if case.export.streaming]
+    for case in [case for case in typical if case.export.streaming]:
+        typical.append(replace(case, pieces=[3, _streamed_length(case) - 3]))
+        streamed += (
+            [] if is_quick else _in_every_way(random_case(case.export, typical_numbers(case.export, 19), random))
+        )
+    return Plan(is_quick, known, vectors, short, long, streamed, typical)

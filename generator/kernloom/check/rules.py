@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -11,12 +12,19 @@ from typing import NamedTuple
 from kernloom.check.calls import Call
 from kernloom.check.emulator import Fault
 from kernloom.check.harness import Failure, Harness
-from kernloom.check.plan import LONG, PLACEMENTS, Plan
+from kernloom.check.plan import PLACEMENTS, Plan
 from kernloom.check.toolchain import BuildError, Toolchain
+from kernloom.passes.timing import Timing
 from kernloom.spec.arguments import Key
 from kernloom.spec.cases import forged, inverse_case, random_inputs
 from kernloom.spec.model import Case, Values
 from kernloom.spec.reference import run_reference
+
+_OBSERVED = {
+    Timing.FIXED: "other secrets ran the same instructions on the same addresses",
+    Timing.INDICES: "its addresses depend on secrets",
+    Timing.BRANCHES: "its branches depend on secrets",
+}
 
 
 class Covered(NamedTuple):
@@ -38,12 +46,19 @@ def known_answers(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered
 
 def random_inputs_everywhere(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered:
     """Every run also checks bounds, alignment, preserved registers and the caller's stack."""
-    runs = [(case, placement) for case in harness.offered(plan.short) for placement in PLACEMENTS]
-    runs += [(case, placement) for case in harness.offered(plan.long) for placement in (PLACEMENTS[0], PLACEMENTS[-1])]
+    runs = [(case, placement) for case, placement in plan.placed() if harness.offered([case])]
     for case, placement in runs:
         harness.run(case, placement)
-    lengths = f", lengths 0 to 65 and {LONG:,}" if plan.long else ""
-    return Covered(f"{len(runs)} calls in bounds{lengths}, at offsets 0 to 3, in place and with null pointers")
+    longest = max((number for case in plan.long for number in case.numbers.values()), default=0)
+    lengths = f", lengths 0 to 65 and up to {longest:,}" * bool(longest)
+    return Covered(f"{len(runs)} calls in bounds{lengths}, unaligned, in place and with null pointers")
+
+
+def streams(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
+    cases = harness.offered(plan.streamed)
+    for position, case in enumerate(cases):
+        harness.run(case, PLACEMENTS[position % len(PLACEMENTS)])
+    return Covered(f"{len(cases)} splits equal the one call, and leave the stream wiped") if cases else None
 
 
 def wrong_tags(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
@@ -90,7 +105,27 @@ def _with_inputs(case: Case, changed: Values) -> Case:
     forward = case.export.inverse_of or case.export
     inputs = {name: changed.get(name, case.inputs.get(name, b"")) for name in forward.inputs}
     result = run_reference(forward, inputs)
-    return inverse_case(case.export, result) if case.export.inverse_of else result
+    return replace(inverse_case(case.export, result) if case.export.inverse_of else result, pieces=case.pieces)
+
+
+def secrets_and_timing(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
+    """Runs each call again with other secrets. Generated assembly must do as its header says."""
+    own, seen, cases = harness.implementation, Timing.FIXED, 0
+    for case in harness.offered(plan.typical):
+        forward = case.export.inverse_of or case.export
+        secrets = [name for name in forward.inputs if name in forward.buffers and forward.buffers[name].secret]
+        traces = []
+        for seed in range(2 if plan.is_quick else 6) if secrets else ():
+            values = random_inputs(forward, case.numbers, Random(seed), is_extreme=seed % 2 == 1)
+            fixed = {name: case.inputs.get(name, values[name]) for name in values if name not in secrets}
+            runs = harness.runs(_with_inputs(case, values | fixed), emulator=harness.tracing)
+            traces.append(([run.path for run in runs], [run.accesses for run in runs]))
+        paths_differ, addresses_differ = (any(t[i] != traces[0][i] for t in traces) for i in (0, 1))
+        found = Timing.BRANCHES if paths_differ else Timing.INDICES if addresses_differ else Timing.FIXED
+        if own.timing is not None and found > own.timing:
+            raise harness.failure(case, f"{_OBSERVED[found]}, which its header denies")
+        seen, cases = max(seen, found), cases + bool(secrets)
+    return Covered(_OBSERVED[seen], is_warning=seen > Timing.FIXED) if cases else None
 
 
 def no_key_on_the_stack(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
@@ -106,7 +141,7 @@ def no_key_on_the_stack(harness: Harness, plan: Plan, toolchain: Toolchain) -> C
         inputs = (first, first | {name: second[name] for name in keys}, second | {name: first[name] for name in keys})
         trials = [_with_inputs(case, values) for values in inputs]
         for calls in (trials, [forged(trial, 0) for trial in trials] if case.export.tag else []):
-            stacks = [memoryview(harness.run(call).dead_stack).cast("I") for call in calls]
+            stacks = [memoryview(b"".join(run.dead_stack for run in harness.runs(call))).cast("I") for call in calls]
             if words := sum(
                 base != rekeyed and base == same_key for base, rekeyed, same_key in zip(*stacks, strict=True)
             ):
@@ -119,14 +154,15 @@ def no_key_on_the_stack(harness: Harness, plan: Plan, toolchain: Toolchain) -> C
 
 
 def reentrant(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered:
-    if harness.image.ram_bytes:
-        raise Failure(f"{harness.implementation.name}: it has {harness.image.ram_bytes} bytes of static RAM")
+    ram_bytes = harness.image.ram_bytes
+    if ram_bytes and not harness.implementation.has_tables_in_ram:
+        raise Failure(f"{harness.implementation.name}: it has {ram_bytes} bytes of static RAM")
     for case in harness.offered(plan.typical):
         try:
             harness.run(case, emulator=harness.interrupted)
         except Failure:
             raise harness.failure(case, "it keeps data below sp, where an interrupt overwrites it") from None
-    return Covered("registers preserved, no static RAM, nothing kept below sp")
+    return Covered(f"registers preserved, {'tables in' if ram_bytes else 'no static'} RAM, nothing kept below sp")
 
 
 def self_test(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
@@ -144,8 +180,10 @@ def self_test(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | N
 RULES: dict[str, Callable[[Harness, Plan, Toolchain], Covered | None]] = {
     "known answers": known_answers,
     "random inputs": random_inputs_everywhere,
+    "streaming": streams,
     "wrong tags": wrong_tags,
     "unused result": ignored_results_warn,
+    "timing": secrets_and_timing,
     "stack": no_key_on_the_stack,
     "calling convention": reentrant,
     "self-test": self_test,

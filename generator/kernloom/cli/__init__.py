@@ -6,6 +6,7 @@ import io
 import json
 import signal
 import sys
+import warnings
 
 import click
 
@@ -50,4 +51,5 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *where, **more: click.echo(f"kernloom: warning: {message}", err=True)
     sys.exit(_run())

@@ -39,15 +39,16 @@ def kernloom_command() -> None:
 @kernloom_command.command("list")
 @click.argument("spec", required=False)
 @options.cpu_option
+@options.set_option
 @options.json_option
-def list_command(spec: str | None, cpu: str | None, as_json: bool) -> None:
+def list_command(spec: str | None, cpu: str | None, settings: tuple[str, ...], as_json: bool) -> None:
     """Show the specs and CPUs, or one spec's functions and settings."""
     if spec is None:
         catalogue = kernloom.catalogue()
         _report(as_json, asdict(catalogue), reports.catalogue(catalogue))
         return
     with _working():
-        description = kernloom.describe(spec, cpu=cpu or DEFAULT_CPU)
+        description = kernloom.describe(spec, cpu=cpu or DEFAULT_CPU, parameters=options.parse_settings(settings))
     _report(as_json, asdict(description), reports.description(description))
 
 

@@ -7,6 +7,8 @@ from dataclasses import asdict
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from kernloom.settings import spelt
+
 if TYPE_CHECKING:
     from kernloom.commands.bench import BenchReport, Timing
     from kernloom.commands.describe import Catalogue, SpecDescription
@@ -42,8 +44,8 @@ def description(spec: SpecDescription) -> Iterator[str]:
         for setting in settings:
             values = set(setting.presets.values())
             by_preset = ", ".join(f"{preset} {value}" for preset, value in setting.presets.items())
-            default = by_preset if len(values) > 1 else f"default {values.pop()}"
-            yield f"  {setting.name} = {' | '.join(map(str, setting.choices))}  ({default})"
+            default = by_preset if len(values) > 1 else "required" if None in values else f"default {values.pop()}"
+            yield f"  {setting.name} = {' | '.join(spelt(setting.choices, setting.takes_file))}  ({default})"
             yield f"      {setting.help}"
 
 
@@ -66,16 +68,23 @@ def bench_document(report: BenchReport) -> dict[str, Any]:
     return asdict(report) | {"cycles_are": "modelled", "cases": [case.as_json() for case in report.cases]}
 
 
-def _rates(cases: Sequence[Timing]) -> Iterator[tuple[str, float, float | None]]:
-    """From each function's two longest cases, if those differ only in `length`."""
+def _rates(cases: Sequence[Timing]) -> Iterator[tuple[str, str, float, float | None]]:
+    """From each function's two longest cases, if those differ only in their first number, by a factor of two."""
     for function in dict.fromkeys(case.function for case in cases):
-        own = [case for case in cases if case.function == function and case.arguments.get("length", 0) >= 256]
-        if len(own) >= 2:
-            short, long = sorted(own, key=lambda case: case.arguments["length"])[-2:]
-            extra = long.arguments["length"] - short.arguments["length"]
-            if extra and short.arguments | {"length": 0} == long.arguments | {"length": 0}:
-                c_rate = (long.c_cycles - short.c_cycles) / extra if long.c_cycles and short.c_cycles else None
-                yield function, (long.cycles - short.cycles) / extra, c_rate
+        own = sorted(
+            (c for c in cases if c.function == function and not c.label), key=lambda c: [*c.arguments.values()]
+        )
+        if len(own) >= 2 and own[0].arguments:
+            short, long = own[-2:]
+            (name, first), *rest = short.arguments.items()
+            if first >= 32 and long.arguments == {name: 2 * first, **dict(rest)}:
+                c_rate = (long.c_cycles - short.c_cycles) / first if long.c_cycles and short.c_cycles else None
+                yield (
+                    function,
+                    f"each further {'byte' if name == 'length' else name.removesuffix('s')}",
+                    (long.cycles - short.cycles) / first,
+                    c_rate,
+                )
 
 
 def bench(report: BenchReport) -> Iterator[str]:
@@ -85,11 +94,14 @@ def bench(report: BenchReport) -> Iterator[str]:
 
     rows = [["", "", report.implementation, *(["C at -O3", "gain"] if report.c_flash_bytes is not None else [])]]
     for case in sorted(report.cases, key=lambda case: [c.function for c in report.cases].index(case.function)):
-        arguments = " ".join(f"{name}={value}" for name, value in case.arguments.items())
+        arguments = " ".join([*(f"{name}={value}" for name, value in case.arguments.items()), case.label])
         rows.append([case.function, arguments, *figures(case.cycles, case.c_cycles)])
-    for function, rate, c_rate in _rates(report.cases):
-        rows.append([function, "each further byte", *figures(rate, c_rate, digits=1)])
+    for function, unit, rate, c_rate in _rates(report.cases):
+        rows.append([function, unit, *figures(rate, c_rate, digits=1)])
     rows.append(["flash", "bytes", *figures(report.flash_bytes, report.c_flash_bytes, ratio=False)])
     rows.append(["stack", "bytes", *figures(report.stack_bytes, report.c_stack_bytes, ratio=False)])
+    rows += [
+        ["static RAM", "bytes", *figures(report.ram_bytes, report.c_flash_bytes and report.ram_bytes, ratio=False)]
+    ] * bool(report.ram_bytes)
     yield f"Cycles on {report.cpu}, modelled at zero wait states; built with {report.toolchain}."
     yield from _table(rows, left=2)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -21,6 +21,7 @@ class Timing:
     function: str
     arguments: dict[str, int]
     cycles: int
+    label: str  # of its input, if that is not random
     c_cycles: int | None  # of the portable C, where there is assembly to compare it with
 
     def as_json(self) -> dict[str, Any]:
@@ -30,6 +31,7 @@ class Timing:
             "function": self.function,
             "length": length,
             **self.arguments,
+            "input": self.label or "random",
             "cycles": self.cycles,
             "c_cycles": self.c_cycles,
         }
@@ -42,6 +44,7 @@ class BenchReport:
     implementation: str
     flash_bytes: int = 0
     stack_bytes: int = 0
+    ram_bytes: int = 0  # static
     c_flash_bytes: int | None = None
     c_stack_bytes: int | None = None
     cases: list[Timing] = field(default_factory=list)
@@ -52,6 +55,7 @@ class _Measured:
     cycles: list[int]
     flash_bytes: int
     stack_bytes: int
+    ram_bytes: int
 
 
 def _measure(implementation: Implementation, cases: list[Case], toolchain: Toolchain) -> _Measured:
@@ -60,10 +64,15 @@ def _measure(implementation: Implementation, cases: list[Case], toolchain: Toolc
     runs = [harness.run(case, emulator=harness.tracing) for case in cases]
     cycles = [harness.tracing.disassembly.cycles(run.path, implementation.core.pipeline) for run in runs]
     # Tails and refusals may go deeper than the timed cases do.
-    others = [random_case(export, typical_numbers(export, 39), Random(0)) for export in implementation.exports]
+    others = [
+        random_case(export, typical_numbers(export, 39), Random(0))
+        for export in implementation.exports
+        if export.stands_alone
+    ]
+    others += [replace(case, pieces=[3, 36]) for case in others if case.export.streaming]
     others += [forged(case, 0) for case in others if case.export.tag]
-    runs += [harness.run(case, emulator=harness.tracing) for case in others]
-    return _Measured(cycles, harness.image.flash_bytes, max(run.stack_bytes for run in runs))
+    runs += [run for case in others for run in harness.runs(case, emulator=harness.tracing)]
+    return _Measured(cycles, harness.image.flash_bytes, max(run.stack_bytes for run in runs), harness.image.ram_bytes)
 
 
 def bench(kernel: str | Path | Sources, *, toolchain: str | None = None) -> BenchReport:
@@ -78,6 +87,7 @@ def bench(kernel: str | Path | Sources, *, toolchain: str | None = None) -> Benc
         measured = _measure(main, cases, tools)
         baseline = _measure(others[0], cases, tools) if main.is_assembly and others else None
         report.flash_bytes += measured.flash_bytes
+        report.ram_bytes += measured.ram_bytes
         report.stack_bytes = max(report.stack_bytes, measured.stack_bytes)
         if baseline:
             report.c_flash_bytes = (report.c_flash_bytes or 0) + baseline.flash_bytes
@@ -85,6 +95,12 @@ def bench(kernel: str | Path | Sources, *, toolchain: str | None = None) -> Benc
         for i, benchmark in enumerate(benchmarks):
             c_cycles = baseline.cycles[i] if baseline else None
             report.cases.append(
-                Timing(main.interface.symbol(benchmark.export), benchmark.numbers, measured.cycles[i], c_cycles)
+                Timing(
+                    main.interface.symbol(benchmark.export),
+                    benchmark.numbers,
+                    measured.cycles[i],
+                    benchmark.label,
+                    c_cycles,
+                )
             )
     return report

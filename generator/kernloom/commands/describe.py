@@ -9,7 +9,7 @@ from pathlib import Path
 from kernloom.cpus import CPUS
 from kernloom.presets import preset_values
 from kernloom.settings import DEFAULT_CPU, PRESETS, Choice
-from kernloom.spec.loader import built_in_specs, find_spec, load_reference, load_spec
+from kernloom.spec.loader import built_in_specs, find_spec, load_spec
 from kernloom.targets.c.prototypes import prototype
 from kernloom.variant import settings_of
 
@@ -28,7 +28,8 @@ class SettingDescription:
     kind: str
     choices: list[Choice]
     help: str
-    presets: dict[str, Choice]  # its value under each
+    presets: dict[str, Choice | None]  # its value under each; None if it must be given
+    takes_file: bool
 
 
 @dataclass
@@ -41,19 +42,19 @@ class SpecDescription:
 
 
 def catalogue() -> Catalogue:
-    titles = {name: load_spec(path).title for name, path in built_in_specs().items()}
+    titles = {name: load_spec(path, purpose="list").title for name, path in built_in_specs().items()}
     return Catalogue(titles, list(CPUS), [], list(PRESETS))
 
 
 def describe(
     spec: str | Path, *, cpu: str = DEFAULT_CPU, parameters: Mapping[str, Choice] | None = None
 ) -> SpecDescription:
-    loaded = load_reference(find_spec(str(spec)), parameters or {})
+    loaded = load_spec(find_spec(str(spec)), parameters, "list")
     settings = settings_of(loaded, cpu)
     presets = {preset: preset_values(loaded, preset, cpu, settings) for preset in PRESETS}
     described = [
         SettingDescription(
-            name, s.kind, list(s.choices), s.help, {p: v.get(name, s.default) for p, v in presets.items()}
+            name, s.kind, list(s.choices), s.help, {p: v.get(name, s.default) for p, v in presets.items()}, s.takes_file
         )
         for name, s in settings.items()
     ]

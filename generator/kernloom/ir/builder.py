@@ -102,9 +102,9 @@ class Builder:
         self.append(node)
         return node
 
-    def store(self, address: Node, value: Node, access: Access) -> None:
+    def store(self, address: Node, value: Node, access: Access, *condition: Node) -> None:
         value = simplify.low_bits_of(value, 8 * access.size)
-        self.append(Node("store", value.type, (address, value), access, self.origin))
+        self.append(Node("store", value.type, (address, value, *condition), access, self.origin))
 
     def call(self, callee: Function, args: Sequence[Node]) -> Values:
         results = self.inputs_like(callee.body.yields)

@@ -72,7 +72,7 @@ class Node:
     const (attr: int), table (Table) and scratch (Scratch), which stand in no block;
     input, which a function, a loop, a branch or a call defines;
     convert (to another width; attr: whether to extend the sign) and lookup (attr: Table), which are pure;
-    load and store (attr: Access).
+    load and store (attr: Access). A store may have a condition as its third argument.
     """
 
     op: str
@@ -138,6 +138,7 @@ class Count:
     step: int = 1
     unroll: int = 1
     may_be_empty: bool = True
+    interleave: int = 1
 
 
 @dataclass(eq=False)

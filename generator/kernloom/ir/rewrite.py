@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
+from typing import Self
 
 from kernloom.ir.builder import Builder, Values
 from kernloom.ir.nodes import SIZE, Block, Branch, Call, Count, Function, Loop, Node, Statement, Type
@@ -24,6 +26,12 @@ class Rewriter:
 
     def run(self, exports: list[Function]) -> list[Function]:
         return [self.function(export) for export in exports]
+
+    def fork(self, builder: Builder | None = None) -> Self:
+        """A copy that binds values of its own, and writes to the same function unless given another."""
+        other = copy(self)
+        other.b, other._values = builder or self.b, {} if builder else dict(self._values)
+        return other
 
     def function(self, old: Function) -> Function:
         if old not in self._functions:
@@ -101,7 +109,8 @@ class Rewriter:
         return [self.b.op(old.op, *args, type=old.type, attr=old.attr)]
 
     def store(self, old: Node) -> None:
-        self.b.store(self.one(old.args[0]), self.one(old.args[1]), old.attr)
+        address, value, *condition = self.get_all(old.args)
+        self.b.store(address, value, old.attr, *condition)
 
     def call(self, old: Call) -> Values:
         return self.b.call(self.function(old.callee), self.get_all(old.args))
@@ -143,5 +152,5 @@ class Rewriter:
         block = self.b.block(lambda: body(index, carried))
         results = self.b.inputs_like(carried)
         fields = (index, start, stop, list(initial), carried, block, results, like.origin)
-        self.b.append(Count(*fields, like.step, like.unroll, like.may_be_empty))
+        self.b.append(Count(*fields, like.step, like.unroll, like.may_be_empty, like.interleave))
         return results

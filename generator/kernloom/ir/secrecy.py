@@ -51,3 +51,10 @@ def refuse_secret_control(exports: list[Function]) -> None:
                     "use select(), or reveal() the value if it is public",
                     statement.origin.where,
                 )
+
+
+def indexes_by_secrets(exports: list[Function]) -> bool:
+    secrets = secret_values(exports)
+    nodes = (s for function in reachable(exports) for s in walk(function.body) if isinstance(s, Node))
+    indices = (node.args[-1] for node in nodes if node.op == "lookup" or (node.op == "add" and node.type.is_pointer))
+    return not secrets.isdisjoint(indices)

@@ -28,6 +28,7 @@ class Short:
     same: tuple[int, int] | None = None
     fits: Callable[[Sequence[Any]], bool] = lambda operands: True
     sets_flags: bool = False
+    saves_a_cycle: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,7 @@ class Selector(ABC):
         self._homes: dict[Node, BasicBlock] = {}
         self._blocks = [BasicBlock()]
         self.origin = Origin()
+        self.blocks_of: dict[Statement | None, Block] = {}
         self.users: dict[Node, list[Statement | None]] = defaultdict(list)
 
     @abstractmethod
@@ -98,6 +99,7 @@ class Selector(ABC):
         self.current.successors = list(targets)
 
     def _block(self, block: Block) -> None:
+        self.blocks_of.update(dict.fromkeys(block.statements, block))
         for statement in block.statements:
             self.origin = statement.origin
             match statement:

@@ -87,4 +87,6 @@ class Problem:
                 first, second = (self._index[operands[position]] for position in short.same or (0, 0))
                 ways.append((tuple(self._index[operands[position]] for position in short.low), first, second))
         if ways:
-            self.shorts.append(Wish(_SHORT_SAVES, tuple(ways)))
+            self.shorts.append(
+                Wish(move_cost if instruction.form.shorts[0].saves_a_cycle else _SHORT_SAVES, tuple(ways))
+            )

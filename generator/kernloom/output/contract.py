@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from inspect import getdoc
 
-from kernloom.spec.arguments import Buffer, Number, Output
-from kernloom.spec.model import Export
+from kernloom.passes.timing import Timing
+from kernloom.spec.arguments import Buffer, Creates, Number, Output, Reads, Updates, Wipes
+from kernloom.spec.model import Export, Spec
 from kernloom.targets.c.prototypes import c_name
+
+_USES = {Creates: "filled", Reads: "read", Updates: "updated", Wipes: "wiped"}
 
 
 def paragraphs_of(text: str) -> list[str]:
@@ -17,16 +20,32 @@ def paragraphs_of(text: str) -> list[str]:
 def _buffer(name: str, kind: Buffer) -> str:
     use = "read and written" if kind.is_read and kind.is_written else "read" if kind.is_read else "written"
     length = c_name(kind.length) if isinstance(kind.length, str) else kind.length
+    length = f"{kind.unit} * {length}" if kind.unit > 1 else length
     overlap = f"; may equal {c_name(kind.may_equal)}" if isinstance(kind, Output) and kind.may_equal else ""
     return f"{c_name(name)}: {length} {'bytes' if kind.element.size == 1 else 'elements'}, {use}{overlap}"
 
 
 def contract_of(export: Export) -> Iterator[str]:
     yield from paragraphs_of(getdoc(export.function) or "")
-    yield from (_buffer(name, kind) for name, kind in export.buffers.items())
+    yield from (_buffer(name, kind) for name, kind in export.buffers.items() if name in export.arguments)
+    yield from (f"{c_name(name)}: {_USES[type(kind)]}" for name, kind in export.contexts.items())
     if export.tag:
         zeroed = " and ".join(map(c_name, export.outputs))
         yield f"Returns 0, or -1 if {c_name(export.tag)} is wrong" + (f"; then {zeroed} is zeroed." if zeroed else ".")
     for name, kind in export.arguments.items():
         if isinstance(kind, Number):
             yield f"Returns 0, or -1 with nothing written unless {c_name(name)} is {kind.valid[0]} to {kind.valid[-1]}."
+
+
+def timing_note(spec: Spec, timing: Timing) -> str:
+    if timing == Timing.INDICES:
+        return "Timing: NOT constant. Secrets index tables, which a cache can reveal (the STM32F4 caches flash data)."
+    public = {
+        c_name(n) for e in spec.exports.values() for n, kind in e.buffers.items() if kind.is_read and not kind.secret
+    }
+    if public:
+        return f"Timing may depend on {' and '.join(sorted(public))}, which must not be secret."
+    return (
+        "Timing: in the spec, no branch or address depends on a secret. `kernloom verify` compares runs of the "
+        "binary under different secrets, which is a test and no proof. A C compiler may add branches."
+    )

@@ -6,12 +6,14 @@ import shlex
 from dataclasses import dataclass, field
 
 from kernloom.cpus import core_of
-from kernloom.output.contract import contract_of, paragraphs_of
+from kernloom.output.contract import contract_of, paragraphs_of, timing_note
 from kernloom.output.frames import assembly_text, fill
 from kernloom.output.manifest import MANIFEST, manifest_of
-from kernloom.output.selftest import selftest_calls
+from kernloom.output.selftest import selftests
+from kernloom.passes.timing import timing_of
 from kernloom.spec.cases import benchmark_case, benchmarks_of
-from kernloom.spec.model import Case
+from kernloom.spec.model import Case, Spec
+from kernloom.spec.steps import memory_of, steps_of
 from kernloom.spec.tracer import trace
 from kernloom.targets.c import compile_to_c
 from kernloom.targets.c.prototypes import prototype
@@ -33,25 +35,34 @@ class Rendered:
 def _command(request: Request, variants: list[Variant]) -> str:
     words = ["kernloom", "generate", *(variant.locator for variant in variants)]
     words += ["--cpu", request.cpu, "--preset", request.preset]
-    words += [word for name, value in sorted(request.settings.items()) for word in ("--set", f"{name}={value}")]
+    values = {name: value for variant in variants for name, value in variant.settings.items()}
+    words += [word for name in sorted(request.settings) for word in ("--set", f"{name}={values[name]}")]
     words += ["--prefix", request.prefix] if request.prefix else []
     words += ["--api", request.api] if request.api else []
     return shlex.join([*words, "-o", "."])
 
 
-def _cycles(program: Program, case: Case) -> int:
-    simulator, words = Simulator(program), []
-    for name in case.export.arguments:
-        value = case.inputs.get(name, case.outputs.get(name, b""))
-        words.append(value if isinstance(value, int) else simulator.place(value))
-    return simulator.cycles_of_call(f"{program.prefix}_{case.export.name}", words)
+def _cycles(program: Program, case: Case, spec: Spec) -> int:
+    """Of the case's last call."""
+    simulator, contexts = Simulator(program), dict[str, int]()
+    for step in steps_of(case):
+        memory = memory_of(step, dict.fromkeys(spec.contexts, b""), {name: c.size for name, c in spec.contexts.items()})
+        words = {name: simulator.place(data) for name, data in memory.items()} | step.numbers
+        words |= {
+            name: contexts.setdefault(kind.context.name, words[name]) for name, kind in step.export.contexts.items()
+        }
+        cycles = simulator.cycles_of_call(
+            f"{program.prefix}_{step.export.name}", [words[n] for n in step.export.arguments]
+        )
+    return cycles
 
 
 def _cost(program: Program, variant: Variant) -> str:
     workload = benchmarks_of(variant.reference)[0]
     call = f"{workload.export.name}({', '.join(f'{name}={n}' for name, n in workload.numbers.items())})"
+    call += f" on {workload.label} input" * bool(workload.label)
     return (
-        f"{call} takes {_cycles(program, benchmark_case(workload))} cycles on {program.core.name} "
+        f"{call} takes {_cycles(program, benchmark_case(workload), variant.spec)} cycles on {program.core.name} "
         f"(modelled, zero wait states). Flash: {program.flash_bytes} bytes. Stack: {program.stack_bytes} bytes."
     )
 
@@ -74,13 +85,15 @@ def _add_files(rendered: Rendered, variant: Variant) -> None:
         **shared,
         core=core,
         spellings=list(dict.fromkeys([prefix.upper(), prefix])),
-        notes=paragraphs_of(spec.description)[2:],
+        notes=[*paragraphs_of(spec.description)[2:], timing_note(spec, timing_of(trace(spec), options)), ""],
         is_strict=options.alignment == "strict",
         functions=[(list(contract_of(e)), prototype(e, prefix), e.returns_status) for e in spec.exports.values()],
     )
     c_program = compile_to_c(spec, trace(spec), options, prefix)
-    files[f"{prefix}_portable.c"] = fill("portable.c", **shared, settings=settings, program=c_program)
-    files[f"{prefix}_selftest.c"] = fill("selftest.c", **shared, calls=selftest_calls(variant.reference))
+    files[f"{prefix}_portable.c"] = fill(
+        "portable.c", **shared, settings=settings, program=c_program, has_tables_in_ram=options.table_memory == "ram"
+    )
+    files[f"{prefix}_selftest.c"] = fill("selftest.c", **shared, tests=selftests(variant.reference))
     if rendered.request.api and spec.ebacs_aead:
         encrypt, decrypt = spec.ebacs_aead
         for name, frame in (("api.h", "api.h"), ("crypto_aead.h", "crypto_aead.h"), (f"{prefix}_ebacs.c", "aead.c")):

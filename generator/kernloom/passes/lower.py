@@ -25,7 +25,7 @@ class _Lowering(Rewriter):
         if old.kind == "word":
             return U32 if self._is_split(old) or old.bits < 32 else old
         if old.is_pointer:
-            return old._replace(bits=self.size_type.bits)
+            return Type("pointer", self.size_type.bits) if self._machine.is_processor else old
         return self.size_type if old.kind == "size" else old
 
     def parts(self, old: Node) -> list[tuple[Type, str]]:
@@ -73,14 +73,14 @@ class _Lowering(Rewriter):
             case "convert":
                 return self._convert(old)
             case "reveal":
-                return [self._reveal(self.one(old.args[0]))]
+                return [self._reveal(part) for part in self.get(old.args[0])]
         if self._is_split(old.args[old.op == "select"].type):
             return self._wide(old)
         return [self._word(old)]
 
     def _reveal(self, choice: Node) -> Node:
         """In C, what the condition compares stays hidden from the compiler behind a `reveal` of its own."""
-        if self._machine.is_processor or choice.op != "select":
+        if self._machine.is_processor or choice.op != "select" or choice.args[1].constant is None:
             return choice
         condition, yes, no = choice.args
         operands = [self.b.op("reveal", operand) for operand in condition.args]
@@ -119,6 +119,8 @@ class _Lowering(Rewriter):
 
     def _convert(self, old: Node) -> Values:
         b, (source,), is_signed = self.b, old.args, old.attr
+        if old.type.is_pointer:
+            return [b.convert(self.one(source), self._type(old.type))]
         # In C a size may have 64 bits, however narrow the words are.
         has_wide_size = self.size_type.bits > 32 and "size" in (source.type.kind, old.type.kind)
         if self._is_split(source.type):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from kernloom.ir.nodes import Type
-from kernloom.settings import Setting
+from kernloom.settings import Choice, Setting
 
 
 def _knob(help: str, *choices: str) -> Any:
@@ -25,6 +26,15 @@ class Options:
         "table",
         "packed",
     )
+    tables: str = _knob(
+        "S-boxes fused into byte tables, into shifted word tables, as written, or computed with no table",
+        "1k",
+        "4k",
+        "128",
+        "none",
+    )
+    table_memory: str = _knob("where tables lie; RAM has no wait states and no cache", "flash", "ram")
+    conditionals: str = _knob("a short branch stays one, or becomes an IT block", "branch", "it")
     inline: str = _knob(
         "which shared routines are inlined: none, those that call others, or all", "none", "outer", "all"
     )
@@ -39,6 +49,10 @@ COMPILER_KNOBS = {
     knob.name: Setting(knob.name, knob.metadata["choices"], knob.metadata["choices"][0], knob.metadata["help"])
     for knob in fields(Options)
 }
+
+
+def options_of(values: Mapping[str, Choice]) -> Options:
+    return Options(**{name: str(value) for name, value in values.items() if name in COMPILER_KNOBS})
 
 
 @dataclass(frozen=True)

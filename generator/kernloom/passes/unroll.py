@@ -11,7 +11,7 @@ from kernloom.ir.nodes import Count, Function, Node, calls_in, reachable
 from kernloom.ir.rewrite import Rewriter
 
 
-class _Unroller(Rewriter):
+class Unroller(Rewriter):
     def __init__(self, program: list[Function]) -> None:
         super().__init__()
         self._arguments: dict[Node, list[Node]] = defaultdict(list)
@@ -32,13 +32,14 @@ class _Unroller(Rewriter):
         starts = self._constants(old.start) if start.constant is None else {start.constant}
         end = stop.constant
         if end is None:
-            return self._grouped(old, start, stop, initial, None)
+            stops = self._constants(old.stop) if starts else None
+            return self._grouped(old, start, stop, initial, stops and {b - a for a in starts or () for b in stops})
         if end - min(starts or [0]) <= old.unroll:
             entries = sorted({min(first, end) for first in starts}) if starts else list(range(end + 1))
             return self._entered(old, start, entries, end, initial)
         return self._grouped(old, start, stop, initial, starts and {end - first for first in starts})
 
-    def _turns(self, old: Count, first: Node, number: int, carried: Values) -> Values:
+    def turns(self, old: Count, first: Node, number: int, carried: Values) -> Values:
         for offset in range(number):
             carried = self.iteration(old, self.b.op("add", first, offset), carried)
         return carried
@@ -53,7 +54,7 @@ class _Unroller(Rewriter):
             carried = self.b.branch(
                 is_earlier, lambda: self._entered(old, start, earlier, last, initial), lambda: initial
             )
-        return self._turns(old, self.b.const(start.type, last), end - last, carried)
+        return self.turns(old, self.b.const(start.type, last), end - last, carried)
 
     def _grouped(self, old: Count, start: Node, stop: Node, initial: Values, trips: set[int] | None) -> Values:
         """A loop of `unroll` turns at a time, and then the turns that are left."""
@@ -61,14 +62,14 @@ class _Unroller(Rewriter):
 
         def loop(first: Node, end: Node, step: int, carried: Values, may_be_empty: bool = True) -> Values:
             like = replace(old, step=step, unroll=1, may_be_empty=may_be_empty)
-            return self.new_count(like, first, end, carried, lambda i, c: self._turns(old, i, step, c))
+            return self.new_count(like, first, end, carried, lambda i, c: self.turns(old, i, step, c))
 
         if group == 1 or (trips and all(trip % group == 0 for trip in trips)):
             return loop(start, stop, group, initial, not trips or min(trips) <= 0)
         if trips and len(trips) == 1:
             left = min(trips) % group
             middle = b.op("sub", stop, left)
-            return self._turns(old, middle, left, loop(start, middle, group, initial, False))
+            return self.turns(old, middle, left, loop(start, middle, group, initial, False))
         if group.bit_count() != 1:
             raise SourceError(f"a run-time count unrolls by a power of two, not by {group}", old.origin.where)
 
@@ -80,4 +81,4 @@ class _Unroller(Rewriter):
 
 
 def unroll(program: list[Function]) -> list[Function]:
-    return _Unroller(program).run(program)
+    return Unroller(program).run(program)

@@ -1,23 +1,28 @@
 """The spec language. These names are public; the modules that hold them are not."""
 
-from kernloom.spec.arguments import InOut, Input, Key, Length, Number, Output, Tag
-from kernloom.spec.control import branch, count, loop_while, routine, step, when
-from kernloom.spec.declarations import (
-    benchmark,
-    ebacs_aead,
-    export,
-    knob,
-    known_answer,
-    parameter,
-    sizes,
-    vector_fields,
+from kernloom.spec.arguments import (
+    Context,
+    Creates,
+    InOut,
+    Input,
+    Key,
+    Length,
+    Number,
+    Output,
+    Reads,
+    Tag,
+    Updates,
+    Wipes,
 )
+from kernloom.spec.choices import knob, parameter, table_parameter
+from kernloom.spec.control import branch, count, loop_while, routine, step, when
+from kernloom.spec.declarations import benchmark, ebacs_aead, export, known_answer, sizes, streaming, vector_fields
 from kernloom.spec.memory import Pointer, Table, nowhere, scratch
-from kernloom.spec.words import State, Var, Word, WordType, i32, reveal, select, u8, u16, u32, u64, usize
+from kernloom.spec.words import State, Var, Word, WordType, i16, i32, reveal, select, u8, u16, u32, u64, usize
 
 __all__ = [
-    "InOut", "Input", "Key", "Length", "Number", "Output", "Pointer", "State", "Table", "Tag", "Var", "Word",
-    "WordType", "benchmark", "branch", "count", "ebacs_aead", "export", "i32", "knob", "known_answer",
-    "loop_while", "nowhere", "parameter", "reveal", "routine", "scratch", "select", "sizes", "step", "u8",
-    "u16", "u32", "u64", "usize", "vector_fields", "when",
+    "Context", "Creates", "InOut", "Input", "Key", "Length", "Number", "Output", "Pointer", "Reads", "State", "Table",
+    "Tag", "Updates", "Var", "Wipes", "Word", "WordType", "benchmark", "branch", "count", "ebacs_aead", "export", "i16",
+    "i32", "knob", "known_answer", "loop_while", "nowhere", "parameter", "reveal", "routine", "scratch", "select",
+    "sizes", "step", "streaming", "table_parameter", "u8", "u16", "u32", "u64", "usize", "vector_fields", "when",
 ]  # fmt: skip

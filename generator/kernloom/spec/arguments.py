@@ -7,6 +7,8 @@ from typing import ClassVar
 
 from kernloom.spec.words import WordType, u8, u32, usize
 
+UNWRITTEN = b"\xa5"  # what the checks fill an output with beforehand
+
 
 @dataclass(frozen=True)
 class Buffer:
@@ -15,13 +17,15 @@ class Buffer:
     length: int | str
     _: KW_ONLY
     element: WordType = u8
+    unit: int = 1  # elements for each count of `length`
     secret: bool = True
 
     is_read: ClassVar[bool] = True
     is_written: ClassVar[bool] = False
 
     def size(self, numbers: dict[str, int]) -> int:
-        return self.element.size * (numbers[self.length] if isinstance(self.length, str) else self.length)
+        count = numbers[self.length] if isinstance(self.length, str) else self.length
+        return count * self.unit * self.element.size
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Tag(Input):
 @dataclass(frozen=True, kw_only=True)
 class Output(Buffer):
     may_equal: str | None = None  # the input that it may overwrite
+    untyped: bool = False  # a `void *` in C
 
     is_read = False
     is_written = True
@@ -54,18 +59,54 @@ class InOut(Buffer):
 
 @dataclass(frozen=True)
 class Number:
-    """A public `unsigned`. Outside `valid`, the export returns -1 and writes nothing."""
+    """A public `unsigned` or `size_t`. Outside `valid`, the export returns -1 and writes nothing."""
 
     valid: range
-
-    type: ClassVar[WordType] = u32
+    type: WordType = u32
 
 
 @dataclass(frozen=True)
 class Length:
-    """A public `size_t`."""
+    """A public `size_t`. The checks try each length up to 65, those in `also`, and `longest`."""
+
+    _: KW_ONLY
+    also: tuple[int, ...] = ()
+    longest: int | None = None  # by default, enough for 65,537 bytes
 
     type: ClassVar[WordType] = usize
 
 
-Argument = Buffer | Number | Length
+@dataclass(frozen=True)
+class Context:
+    """An opaque C struct, `P_name`. The spec sees it as u32 elements."""
+
+    name: str
+    size: int  # in bytes
+
+
+@dataclass(frozen=True)
+class InContext:
+    context: Context
+
+    element: ClassVar[WordType] = u32
+    secret: ClassVar[bool] = True
+    is_written: ClassVar[bool] = True
+
+
+class Creates(InContext):
+    pass
+
+
+class Reads(InContext):
+    is_written = False
+
+
+class Updates(InContext):
+    pass
+
+
+class Wipes(InContext):
+    """All zeros afterwards, unless the export returns -1."""
+
+
+Argument = Buffer | Number | Length | InContext

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from random import Random
 
-from kernloom.spec.arguments import Number, Output
+from kernloom.spec.arguments import UNWRITTEN, Number, Output
 from kernloom.spec.model import Benchmark, Case, Export, Spec, Values
-from kernloom.spec.reference import UNWRITTEN, run_reference
+from kernloom.spec.reference import run_reference
 
 
 def inverse_case(export: Export, forward: Case) -> Case:
@@ -21,16 +21,19 @@ def inverse_case(export: Export, forward: Case) -> Case:
     return Case(export, inputs, outputs, 0 if export.returns_status else None, forward.source)
 
 
-def random_inputs(export: Export, numbers: dict[str, int], random: Random) -> Values:
-    buffers = export.buffers
-    return {n: random.randbytes(buffers[n].size(numbers)) if n in buffers else numbers[n] for n in export.inputs}
+def random_inputs(export: Export, numbers: dict[str, int], random: Random, is_extreme: bool = False) -> Values:
+    def fill(size: int) -> bytes:
+        # Equal and extreme values are where comparisons and carries go wrong.
+        return bytes(random.choices(b"\x00\x00\x7f\x80\xff\xff", k=size)) if is_extreme else random.randbytes(size)
+
+    return {n: fill(export.buffers[n].size(numbers)) if n in export.buffers else numbers[n] for n in export.inputs}
 
 
-def random_case(export: Export, numbers: dict[str, int], random: Random) -> Case:
+def random_case(export: Export, numbers: dict[str, int], random: Random, is_extreme: bool = False) -> Case:
     if export.inverse_of:
-        return inverse_case(export, random_case(export.inverse_of, numbers, random))
-    inputs = random_inputs(export, numbers, random)
-    if all(numbers[name] in kind.valid for name, kind in export.arguments.items() if isinstance(kind, Number)):
+        return inverse_case(export, random_case(export.inverse_of, numbers, random, is_extreme))
+    inputs = random_inputs(export, numbers, random, is_extreme)
+    if all(numbers[name] in kind.valid for name, kind in export.data.items() if isinstance(kind, Number)):
         return run_reference(export, inputs)
     # This is the declaration's promise, whatever the spec's code does.
     blank = {name: UNWRITTEN * export.buffers[name].size(numbers) for name in export.outputs}
@@ -55,14 +58,17 @@ def with_inverses(spec: Spec, cases: list[Case]) -> list[Case]:
 
 def typical_numbers(export: Export, length: int) -> dict[str, int]:
     """Each further length is a little shorter, so that a mix-up between them shows."""
-    kinds = [export.arguments[name] for name in export.numbers]
+    kinds = [export.data[name] for name in export.numbers]
     values = [k.valid[-1] if isinstance(k, Number) else max(length - 6 * i, 1) for i, k in enumerate(kinds)]
     return dict(zip(export.numbers, values, strict=True))
 
 
 def benchmarks_of(spec: Spec) -> list[Benchmark]:
-    return spec.benchmarks or [Benchmark(export, typical_numbers(export, 64)) for export in spec.exports.values()]
+    return spec.benchmarks or [
+        Benchmark(export, typical_numbers(export, 64)) for export in spec.exports.values() if export.stands_alone
+    ]
 
 
 def benchmark_case(benchmark: Benchmark) -> Case:
-    return random_case(benchmark.export, benchmark.numbers, Random(0))
+    case = random_case(benchmark.export, benchmark.numbers, Random(0))
+    return run_reference(case.export, case.inputs | benchmark.buffers) if benchmark.buffers else case

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar, overload
 
@@ -35,26 +36,30 @@ def loop_while(condition: Callable[[], Condition]) -> Iterator[None]:
     return current().loop_while(lambda: as_condition(condition()))
 
 
-def count(start: Word | int, stop: Word | int | None = None, *, unroll: int = 1) -> Iterator[Word]:
-    """Like `range`, at run time. The compiler lays `unroll` turns end to end."""
-    if unroll < 1:
-        raise SourceError(f"unroll is at least 1, not {unroll}")
+def count(start: Word | int, stop: Word | int | None = None, *, unroll: int = 1, interleave: int = 1) -> Iterator[Word]:
+    """Like `range`, at run time. The compiler lays `unroll` turns end to end, or `interleave` turns side by side.
+
+    Interleaving promises that no turn touches memory that another one writes.
+    """
+    if min(unroll, interleave) != 1:
+        raise SourceError("unroll and interleave are at least 1, and only one of them may be more")
     first, end = (0, start) if stop is None else (start, stop)
-    return current().count(usize(first), usize(end), unroll)
+    return current().count(usize(first), usize(end), unroll, interleave)
 
 
 @overload
 def routine(function: Callable[P, R], /) -> Callable[P, R]: ...
 @overload
-def routine(*, may_inline: bool) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
-def routine(function: Any = None, /, *, may_inline: bool = True) -> Any:
+def routine(*, name: str = "", may_inline: bool = True) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def routine(function: Any = None, /, *, name: str = "", may_inline: bool = True) -> Any:
     """Let the compiler keep one copy of a function, and call it.
 
     Words go in by value; a Var, a State or a Pointer comes back changed. Each distinct Python value among
     the arguments gets a copy of its own.
     """
     if function is None:
-        return functools.partial(routine, may_inline=may_inline)
+        return functools.partial(routine, name=name, may_inline=may_inline)
+    symbol = re.sub(r"\W", "_", name or function.__name__, flags=re.ASCII).strip("_") or "routine"
     signature = inspect.signature(function)
 
     @functools.wraps(function)
@@ -63,7 +68,7 @@ def routine(function: Any = None, /, *, may_inline: bool = True) -> Any:
             bound = signature.bind(*args, **keywords)
             bound.apply_defaults()
             args = bound.args
-        return current().call(function, args, may_inline)
+        return current().call(function, args, symbol, may_inline)
 
     return call
 

@@ -60,10 +60,10 @@ class Engine:
     def loop_while(self, condition: Callable[[], Condition]) -> Iterator[None]:
         raise self._refuse()
 
-    def count(self, start: Word, stop: Word, unroll: int) -> Iterator[Word]:
+    def count(self, start: Word, stop: Word, unroll: int, interleave: int) -> Iterator[Word]:
         raise self._refuse()
 
-    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], may_inline: bool) -> Any:
+    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], name: str, may_inline: bool) -> Any:
         return function(*arguments)
 
     def enter_step(self, name: str) -> None:

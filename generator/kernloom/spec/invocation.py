@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernloom.errors import SourceError
-from kernloom.spec.arguments import Argument, Buffer
+from kernloom.spec.arguments import Argument, Buffer, InContext
 from kernloom.spec.engine import Value
 from kernloom.spec.memory import READONLY, WRITABLE, Pointer
 from kernloom.spec.model import Export
@@ -13,7 +13,7 @@ from kernloom.spec.words import Word, WordType, i32
 
 
 def type_of(kind: Argument) -> WordType:
-    if isinstance(kind, Buffer):
+    if isinstance(kind, Buffer | InContext):
         return WRITABLE if kind.is_written else READONLY
     return kind.type
 
@@ -23,7 +23,9 @@ def invoke(export: Export, values: Sequence[Value]) -> Word | None:
     arguments: list[Word | Pointer] = []
     for (name, kind), value in zip(export.arguments.items(), values, strict=True):
         word = Word(type_of(kind), value)
-        arguments.append(Pointer(word, kind.element, name.rstrip("_")) if isinstance(kind, Buffer) else word)
+        arguments.append(
+            Pointer(word, kind.element, name.rstrip("_")) if isinstance(kind, Buffer | InContext) else word
+        )
     result = export.function(*arguments)
     if not export.returns_status:
         if result is not None:

@@ -9,11 +9,11 @@ from inspect import cleandoc
 from pathlib import Path
 from types import ModuleType
 
-from kernloom.errors import KernloomError, unknown
+from kernloom.errors import KernloomError, SourceError, unknown
 from kernloom.resources import SPECS
 from kernloom.settings import Choice
 from kernloom.spec.declarations import loading
-from kernloom.spec.model import Spec, blaming_the_spec
+from kernloom.spec.model import Purpose, Spec, blaming_the_spec
 
 
 def name_of(path: Path) -> str:
@@ -55,9 +55,11 @@ def _importing_parts(spec: Spec) -> Iterator[None]:
         sys.path[:], sys.dont_write_bytecode = path, dont_write
 
 
-def load_spec(path: Path, chosen: Mapping[str, Choice] | None = None, *, takes_knobs: bool = True) -> Spec:
+def load_spec(
+    path: Path, chosen: Mapping[str, Choice] | None = None, purpose: Purpose = "compile", folder: Path = Path()
+) -> Spec:
     """Run the file. Its settings take their `chosen` values, or else their defaults."""
-    spec = Spec(name_of(path), path, dict(chosen or {}), takes_knobs, sources=[path])
+    spec = Spec(name_of(path), path, dict(chosen or {}), purpose, folder, sources=[path])
     module = ModuleType("spec")
     module.__file__ = str(path)
     source = path.read_bytes()
@@ -73,10 +75,9 @@ def load_spec(path: Path, chosen: Mapping[str, Choice] | None = None, *, takes_k
             sys.modules[module.__name__] = shadowed
     if not spec.exports:
         raise KernloomError(f"{path}: the spec has no @export")
+    streamed = {part for export in spec.exports.values() for part in export.streaming or ()}
+    for export in spec.exports.values():
+        if not export.stands_alone and export not in streamed:
+            raise SourceError(f"no check could call {export.name}; name it in streaming()", export.where)
     spec.description = cleandoc(module.__doc__ or "")
     return spec
-
-
-def load_reference(path: Path, settings: Mapping[str, Choice]) -> Spec:
-    """With the parameters among `settings` and no knob, so that no knob can reach the expected results."""
-    return load_spec(path, settings, takes_knobs=False)

@@ -8,7 +8,7 @@ from kernloom.errors import SourceError
 from kernloom.ir import nodes
 from kernloom.ir.nodes import Access, ByteOrder
 from kernloom.spec.engine import current
-from kernloom.spec.words import Var, Word, WordType, apply, u8, usize
+from kernloom.spec.words import Var, Word, WordType, apply, i16, i32, u8, usize
 
 WRITABLE, READONLY = WordType("pointer", nodes.POINTER), WordType("read-only pointer", nodes.READONLY)
 
@@ -31,10 +31,26 @@ class Pointer:
         return Pointer(self._at(distance), self.element)
 
     def __getitem__(self, index: Word | int) -> Word:
-        return self._load(self.element, index, Access(self.element.size, "native", aligned=True))
+        return self._load(self._value_type, index, self._element_access)
 
     def __setitem__(self, index: Word | int, word: Word | int) -> None:
-        self._store(self.element.accept(word), index, Access(self.element.size, "native", aligned=True))
+        self._store(self._value_type.accept(word), index, self._element_access)
+
+    @property
+    def _value_type(self) -> WordType:
+        return i32 if self.element is i16 else self.element
+
+    @property
+    def _element_access(self) -> Access:
+        return Access(self.element.size, "native", aligned=True, signed=self.element is i16)
+
+    def view(self, element: WordType) -> Pointer:
+        """The same place as other elements. It must be aligned for them."""
+        return Pointer(self.address, element)
+
+    def readonly(self) -> Pointer:
+        """So that one copy of a routine serves both kinds of pointer."""
+        return Pointer(READONLY(self.address), self.element)
 
     def __iter__(self) -> None:
         raise SourceError("a pointer has no length to iterate over; index it")

@@ -5,44 +5,61 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from traceback import walk_tb
-from typing import Any
+from typing import Any, Literal
 
 from kernloom.errors import KernloomError, SourceError, is_user_frame
 from kernloom.settings import Choice, Setting
-from kernloom.spec.arguments import Argument, Buffer, Tag
+from kernloom.spec.arguments import Argument, Buffer, Context, Creates, InContext, Length, Number, Reads, Tag
 
 Values = dict[str, bytes | int]
+# A reference ignores knobs, so that none can reach the expected results. A list does without required settings.
+Purpose = Literal["compile", "reference", "list"]
 
 
 @dataclass(eq=False)
 class Export:
+    name: str
     function: Callable[..., Any]
     arguments: dict[str, Argument]
     returns_status: bool
     inverse_of: Export | None
+    makers: list[Export] = field(default_factory=list)  # of the contexts that it reads
+    streaming: tuple[Export, Export, Export] | None = None  # start, update and finish
     vector_fields: dict[str, tuple[str, ...]] = field(default_factory=dict)
-
-    @property
-    def name(self) -> str:
-        return self.function.__name__
 
     @property
     def where(self) -> tuple[str, int]:
         return self.function.__code__.co_filename, self.function.__code__.co_firstlineno
 
     @property
+    def contexts(self) -> dict[str, InContext]:
+        return {name: kind for name, kind in self.arguments.items() if isinstance(kind, InContext)}
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it can be called without a stream that other calls have begun."""
+        return all(isinstance(kind, Creates | Reads) for kind in self.contexts.values())
+
+    @cached_property
+    def data(self) -> dict[str, Buffer | Number | Length]:
+        """Its arguments, where those of a context's maker stand for the context. A case gives these."""
+        kinds = [pair for export in (*self.makers, self) for pair in export.arguments.items()]
+        return {name: kind for name, kind in kinds if not isinstance(kind, InContext)}
+
+    @cached_property
     def buffers(self) -> dict[str, Buffer]:
-        return {name: kind for name, kind in self.arguments.items() if isinstance(kind, Buffer)}
+        return {name: kind for name, kind in self.data.items() if isinstance(kind, Buffer)}
 
     @property
     def numbers(self) -> list[str]:
-        return [name for name, kind in self.arguments.items() if not isinstance(kind, Buffer)]
+        return [name for name in self.data if name not in self.buffers]
 
     @property
     def inputs(self) -> list[str]:
-        return [name for name, kind in self.arguments.items() if not isinstance(kind, Buffer) or kind.is_read]
+        return [name for name in self.data if name not in self.buffers or self.buffers[name].is_read]
 
     @property
     def outputs(self) -> list[str]:
@@ -50,7 +67,7 @@ class Export:
 
     @property
     def tag(self) -> str | None:
-        return next((name for name, kind in self.arguments.items() if isinstance(kind, Tag)), None)
+        return next((name for name, kind in self.buffers.items() if isinstance(kind, Tag)), None)
 
 
 @dataclass
@@ -62,6 +79,7 @@ class Case:
     outputs: dict[str, bytes] = field(default_factory=dict)
     status: int | None = None
     source: str = ""
+    pieces: list[int] | None = None  # the lengths in which to stream it
 
     @property
     def numbers(self) -> dict[str, int]:
@@ -72,6 +90,8 @@ class Case:
 class Benchmark:
     export: Export
     numbers: dict[str, int]
+    label: str = ""
+    buffers: dict[str, bytes] = field(default_factory=dict)  # any others are random
 
 
 @dataclass
@@ -79,15 +99,21 @@ class Spec:
     name: str
     path: Path
     chosen: Mapping[str, Choice]
-    takes_knobs: bool
+    purpose: Purpose
+    folder: Path  # where the path in a setting starts
     description: str = ""
     sources: list[Path] = field(default_factory=list)  # the file, and the parts that it imports
     settings: dict[str, Setting] = field(default_factory=dict)
+    values: dict[str, Choice] = field(default_factory=dict)  # of the settings; a file's is its content
     sizes: dict[str, int] = field(default_factory=dict)
     exports: dict[str, Export] = field(default_factory=dict)
     known_answers: list[Case] = field(default_factory=list)
     benchmarks: list[Benchmark] = field(default_factory=list)
     ebacs_aead: tuple[Export, Export] | None = None
+
+    @property
+    def contexts(self) -> dict[str, Context]:
+        return {kind.context.name: kind.context for e in self.exports.values() for kind in e.contexts.values()}
 
     @property
     def title(self) -> str:

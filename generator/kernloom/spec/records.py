@@ -13,7 +13,7 @@ def case_of(export: Export, given: Values, outputs: dict[str, bytes], source: st
     for name, data in buffers:
         kind = export.buffers[name]
         if isinstance(kind.length, str):
-            values.setdefault(kind.length, len(data) // kind.element.size)
+            values.setdefault(kind.length, len(data) // kind.size({kind.length: 1}))
     if missing := [n for n in export.inputs if n not in values] + [n for n in export.outputs if n not in outputs]:
         raise KernloomError(f"{export.name} also needs {', '.join(missing)}")
     case = Case(export, {name: values[name] for name in export.inputs}, outputs, source=source)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 
 from kernloom.errors import SourceError
 from kernloom.ir.nodes import Access, Type
 from kernloom.ir.ops import signed
-from kernloom.spec.arguments import Buffer
+from kernloom.spec.arguments import UNWRITTEN
 from kernloom.spec.engine import Engine, Value, running
 from kernloom.spec.invocation import invoke
 from kernloom.spec.model import Case, Export, Values, blaming_the_spec
+from kernloom.spec.shortcut import shortcut
+from kernloom.spec.steps import memory_of, steps_of
 from kernloom.spec.words import Condition, Word, usize
 
 _SPACING = 1 << 40  # between buffers, so that an address tells which one it came from
-UNWRITTEN = b"\xa5"
+_LONGEST_DIRECT = 128  # bytes; a longer buffer takes the shortcut
 
 
 def _number(word: Word) -> int:
@@ -59,24 +62,37 @@ class Reference(Engine):
         while condition().flag.value:
             yield None
 
-    def count(self, start: Word, stop: Word, unroll: int) -> Iterator[Word]:
+    def count(self, start: Word, stop: Word, unroll: int, interleave: int) -> Iterator[Word]:
         return (Word(usize, index) for index in range(_number(start), _number(stop)))
 
 
-def run_reference(export: Export, inputs: Values, source: str = "") -> Case:
-    case, engine = Case(export, inputs, source=source), Reference()
-    values: list[Value] = []
-    for name, kind in export.arguments.items():
-        if isinstance(kind, Buffer):
-            data = inputs[name] if kind.is_read else UNWRITTEN * kind.size(case.numbers)
-            assert isinstance(data, bytes)
-            values.append(engine.allocate(name, data))
-        else:
-            values.append(case.numbers[name])
+def _run(step: Case, memory: dict[str, bytes]) -> tuple[list[bytes], int | None]:
+    """Returns what each pointer argument then points to, and the status."""
+    export, engine = step.export, Reference()
+    values = [
+        engine.allocate(name, memory[name]) if name in memory else step.numbers[name] for name in export.arguments
+    ]
     with running(engine), blaming_the_spec():
         status = invoke(export, values)
-    case.status = None if status is None else signed(_number(status), 32)
-    for (name, kind), (_, final) in zip(export.buffers.items(), engine.buffers[1:], strict=False):
-        if kind.is_written:
-            case.outputs[name] = bytes(final)
+    return [bytes(data) for _, data in engine.buffers[1:]], None if status is None else _number(status)
+
+
+def _run_by_shortcut(step: Case, memory: dict[str, bytes]) -> tuple[list[bytes], int | None]:
+    function, reserved = shortcut(step.export)
+    flat = bytearray(UNWRITTEN * reserved + b"".join(memory.values()))
+    starts = dict(zip(memory, accumulate(map(len, memory.values()), initial=reserved), strict=False))
+    status = function(flat, *(starts[name] if name in memory else step.numbers[name] for name in step.export.arguments))
+    return [bytes(flat[starts[name] :][: len(data)]) for name, data in memory.items()], status[0] if status else None
+
+
+def run_reference(export: Export, inputs: Values, source: str = "") -> Case:
+    case, contexts = Case(export, inputs, source=source), dict[str, bytes]()
+    is_long = any(kind.size(case.numbers) > _LONGEST_DIRECT for kind in export.buffers.values())
+    for step in steps_of(case):
+        memory = memory_of(step, contexts, {})
+        finals, status = (_run_by_shortcut if is_long else _run)(step, memory)
+        after = dict(zip(memory, finals, strict=False))
+        contexts |= {kind.context.name: after[name] for name, kind in step.export.contexts.items()}
+    case.status = None if status is None else signed(status, 32)
+    case.outputs = {name: after[name] for name in export.outputs}
     return case

@@ -12,7 +12,7 @@ from kernloom.ir import nodes
 from kernloom.ir.builder import Builder
 from kernloom.ir.nodes import Access, Block, Count, Function, Loop, Node, Origin, Scratch, Table, Type
 from kernloom.ir.secrecy import refuse_secret_control
-from kernloom.spec.arguments import Buffer
+from kernloom.spec.arguments import Buffer, InContext
 from kernloom.spec.engine import Engine, Scope, Value, running
 from kernloom.spec.invocation import invoke, type_of
 from kernloom.spec.model import Export, Spec, blaming_the_spec
@@ -154,15 +154,16 @@ class Tracer(Engine):
         self._builder.append(Loop(initial, carried, head, flag, tail, results, origin))
         self._assign(variables, results)
 
-    def count(self, start: Word, stop: Word, unroll: int) -> Iterator[Word]:
+    def count(self, start: Word, stop: Word, unroll: int, interleave: int) -> Iterator[Word]:
         bounds, origin = (self._node(start), self._node(stop)), self.b.origin
         index = self.b.input(nodes.SIZE)
         variables, initial, carried, body = yield from self._turns(lambda: Word(usize, index))
         results = self._builder.inputs_like(carried)
-        self._builder.append(Count(index, *bounds, initial, carried, body, results, origin, unroll=unroll))
+        fields = (index, *bounds, initial, carried, body, results, origin)
+        self._builder.append(Count(*fields, unroll=unroll, interleave=interleave))
         self._assign(variables, results)
 
-    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], may_inline: bool) -> Any:
+    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], name: str, may_inline: bool) -> Any:
         shape, words = flatten(arguments)
         if len({word for word in words if isinstance(word, Var)}) < sum(isinstance(w, Var) for w in words):
             raise SourceError(f"{function.__name__} is given the same Var, State or Pointer twice")
@@ -171,7 +172,7 @@ class Tracer(Engine):
             self._routines[key] = None
             for scope in self._scopes:
                 scope.is_open = False
-            self._routines[key] = Tracer(self._routines)._routine(function, shape, may_inline)
+            self._routines[key] = Tracer(self._routines)._routine(function, shape, name, may_inline)
             for scope in self._scopes:
                 scope.is_open = True
         if (routine := self._routines[key]) is None:
@@ -181,7 +182,7 @@ class Tracer(Engine):
         self._assign(changed, results[: len(changed)])
         return routine.returns.build(iter(results[len(changed) :]))
 
-    def _routine(self, function: Callable[..., Any], shape: Shape, may_inline: bool) -> _Routine:
+    def _routine(self, function: Callable[..., Any], shape: Shape, symbol: str, may_inline: bool) -> _Routine:
         params = [self._builder.input(type.ir) for type in shape.types()]
         with running(self):
             remaining, names = iter(params), inspect.signature(function).parameters
@@ -192,8 +193,7 @@ class Tracer(Engine):
             changed = [position for position, node in enumerate(final) if node is not params[position]]
             body = self._builder.close([*(final[i] for i in changed), *map(self._node, results)])
         self.scope.is_open = False
-        name = function.__name__.strip("_") if function.__name__.isascii() else "routine"
-        return _Routine(Function(name, params, body, may_inline=may_inline), changed, returns)
+        return _Routine(Function(symbol, params, body, may_inline=may_inline), changed, returns)
 
     def export(self, export: Export) -> Function:
         kinds = export.arguments
@@ -207,7 +207,7 @@ class Tracer(Engine):
                 raise
             self._require_innermost(self._scopes[0])
             body = self._builder.close([] if status is None else [self._node(status)])
-        secrets = {i for i, kind in enumerate(kinds.values()) if isinstance(kind, Buffer) and kind.secret}
+        secrets = {i for i, kind in enumerate(kinds.values()) if isinstance(kind, Buffer | InContext) and kind.secret}
         return Function(export.name, params, body, exported=True, secret_params=frozenset(secrets))
 
 

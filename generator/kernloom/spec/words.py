@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NoReturn, Self
+from typing import NoReturn, Self, overload
 
 from kernloom.errors import SourceError
 from kernloom.ir import nodes
@@ -29,6 +29,8 @@ class WordType:
         return self.ir.bits // 8
 
     def __call__(self, source: Word | int) -> Word:
+        if self is i16:
+            raise SourceError("i16 is only a type of elements; they are read and written as i32")
         if not isinstance(source, Word):
             return self.accept(source)
         value, extends = source.value, source.type.signed
@@ -52,6 +54,7 @@ class WordType:
 
 u8, u16, u32, u64 = (WordType(f"u{t.bits}", t) for t in (nodes.U8, nodes.U16, nodes.U32, nodes.U64))
 i32 = WordType("i32", nodes.U32, signed=True)
+i16 = WordType("i16", nodes.U16, signed=True)  # for elements only: as in C, they are read as i32
 usize = WordType("usize", nodes.SIZE)
 FLAG = WordType("condition", nodes.FLAG)
 
@@ -194,9 +197,15 @@ def select(condition: Condition, yes: Word | int, no: Word | int) -> Word:
     return Word(type, apply("select", type, as_condition(condition).flag, type.accept(yes), type.accept(no)))
 
 
-def reveal(condition: Condition) -> Condition:
-    """Declare a condition on secrets public, so that a branch may depend on it."""
-    return Word(u32, apply("reveal", u32, select(condition, u32(1), 0))) != 0
+@overload
+def reveal(secret: Condition) -> Condition: ...
+@overload
+def reveal(secret: Word) -> Word: ...
+def reveal(secret: Condition | Word) -> Condition | Word:
+    """Declare a condition or a word public, so that a branch or an address may depend on it."""
+    if isinstance(secret, Word):
+        return Word(secret.type, apply("reveal", secret.type, secret))
+    return reveal(select(secret, u32(1), 0)) != 0
 
 
 def _in_place(operator: Callable[[Word, Word | int], Word]) -> Callable[[Var, Word | int], Var]:

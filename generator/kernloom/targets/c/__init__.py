@@ -30,7 +30,7 @@ def compile_to_c(spec: Spec, exports: list[Function], options: Options, prefix: 
         printer = FunctionPrinter(function, program.needs, conventions)
         if function.exported:
             export = spec.exports[function.name]
-            program.functions.append((prototype(export, prefix), printer.export(arguments_of(export))))
+            program.functions.append((prototype(export, prefix), printer.export(arguments_of(export, prefix))))
         else:
             program.functions.append(printer.routine())
     return program

@@ -71,7 +71,9 @@ class Expressions:
     def _place(self, address: Node, access: Access, is_volatile: bool = False) -> str:
         if access.size == 1 and not (access.signed or is_volatile):
             parts = address.args if address.op == "add" and self._text(address).startswith("(") else None
-            return f"{self._text(parts[0])}[{self._index(parts[1])}]" if parts else f"*{self._text(address)}"
+            if parts and self._text(parts[0]).isidentifier():
+                return f"{self._text(parts[0])}[{self._index(parts[1])}]"
+            return f"*{self._text(address)}"
         qualifier = "volatile " if is_volatile else "const " if address.type.kind == "readonly" else ""
         element = f"{'' if access.signed else 'u'}int{8 * access.size}_t"
         through_void = f"({qualifier}void *)" * (access.size > 1)  # which says that it is aligned
@@ -84,7 +86,8 @@ class Expressions:
         (address, value), access = node.args, node.attr
         if access.order != "native" and access.size > 1:
             return self._call("store", 8 * access.size, self._text(address), self._text(value), order=access.order)
-        cast = f"(uint{8 * access.size}_t)" if 8 * access.size < value.type.bits else ""
+        is_narrow = 8 * access.size < value.type.bits
+        cast = f"({'' if access.signed else 'u'}int{8 * access.size}_t)" if is_narrow else ""
         text = cast + self._text(value) if cast else bare(self._text(value))
         return f"{self._place(address, access, is_volatile)} = {text}"
 

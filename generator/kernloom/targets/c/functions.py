@@ -53,7 +53,7 @@ class FunctionPrinter:
         if node.op == "const":
             return literal(node.type, node.attr)
         if node.op == "scratch":
-            return self._array(node.attr, "uint8_t", "scratch", node.attr.size)
+            return "(uint8_t *)" + self._array(node.attr, "uint32_t", "scratch", -(-node.attr.size // 4))
         return self._expressions.of(node) if node in self._variables.inlined else self._variables.name(node)
 
     def _assignments(self, variables: Sequence[Node], values: Sequence[Node]) -> list[str]:

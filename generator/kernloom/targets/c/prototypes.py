@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
-from kernloom.spec.arguments import Argument, Buffer, Length
+from kernloom.spec.arguments import Argument, InContext, Length, Number, Output
 from kernloom.spec.model import Export
 from kernloom.spec.words import WordType
 from kernloom.targets.c.names import identifier
@@ -14,10 +14,11 @@ def element_type(element: WordType) -> str:
     return f"{'' if element.signed else 'u'}int{element.ir.bits}_t"
 
 
-def _type(kind: Argument) -> str:
-    if isinstance(kind, Buffer):
-        return f"{'' if kind.is_written else 'const '}{element_type(kind.element)} *"
-    return "size_t" if isinstance(kind, Length) else "unsigned"
+def _type(kind: Argument, prefix: str) -> str:
+    if isinstance(kind, Length | Number):
+        return "size_t" if kind.type is Length.type else "unsigned"
+    target = f"{prefix}_{kind.context.name}" if isinstance(kind, InContext) else element_type(kind.element)
+    return "void *" if isinstance(kind, Output) and kind.untyped else f"{'' if kind.is_written else 'const '}{target} *"
 
 
 def c_name(name: str) -> str:
@@ -25,8 +26,8 @@ def c_name(name: str) -> str:
     return identifier(name.rstrip("_") or name)
 
 
-def arguments_of(export: Export) -> list[tuple[str, str]]:
-    return [(c_name(name), _type(kind)) for name, kind in export.arguments.items()]
+def arguments_of(export: Export, prefix: str) -> list[tuple[str, str]]:
+    return [(c_name(name), _type(kind, prefix)) for name, kind in export.arguments.items()]
 
 
 def wrapped_head(start: str, parameters: list[str]) -> str:
@@ -38,5 +39,5 @@ def wrapped_head(start: str, parameters: list[str]) -> str:
 
 
 def prototype(export: Export, prefix: str) -> str:
-    parameters = [f"{type} {name}".replace("* ", "*") for name, type in arguments_of(export)]
+    parameters = [f"{type} {name}".replace("* ", "*") for name, type in arguments_of(export, prefix)]
     return wrapped_head(f"{'int' if export.returns_status else 'void'} {prefix}_{export.name}", parameters)

@@ -16,6 +16,7 @@ class Program:
     core: Core
     prefix: str
     listings: dict[str, Listing]
+    has_tables_in_ram: bool = False
     tables: dict[Table, str] = field(init=False)  # each with its symbol
 
     def __post_init__(self) -> None:

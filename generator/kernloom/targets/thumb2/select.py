@@ -14,7 +14,7 @@ from kernloom.machine.selection import Selector
 from kernloom.targets.thumb2.cores import Core
 from kernloom.targets.thumb2.isa import THUMB2, load_constant
 from kernloom.targets.thumb2.operands import OPPOSITE, SHIFT_NAMES, SP, HalfAddress, Shift
-from kernloom.targets.thumb2.table import make, try_make
+from kernloom.targets.thumb2.table import EXCHANGE, make, try_make
 
 _ONES = 0xFFFFFFFF
 _MNEMONICS = {"and": "and", "or": "orr", "xor": "eor", "add": "add", "sub": "sub"}
@@ -38,6 +38,8 @@ class Thumb2Selector(Selector):
     def __init__(self, core: Core, procedures: dict[Function, Procedure], secrets: set[Node]) -> None:
         super().__init__(THUMB2, procedures, secrets)
         self._core = core
+        self._compared: dict[Instruction, Node] = {}  # the condition that each exchange leaves in the flags
+        self._done: set[Node] = set()
 
     def recipe(self, node: Node) -> Callable[[Register], list[Instruction]]:
         if node.op == "const":
@@ -65,7 +67,8 @@ class Thumb2Selector(Selector):
         if node.op in ("load", "store"):
             self._access(node)
         elif node.op == "select":
-            self._select(node)
+            if node not in self._done and not self._exchange(node):
+                self._select(node)
         elif node.op not in COMPARISONS and not self._insert(node):  # a comparison is made where it is used
             self._emit_best(self._operation(self.register(node), node))
 
@@ -154,7 +157,12 @@ class Thumb2Selector(Selector):
         data = self.register(node if node.op == "load" else node.args[1])
         sign = "s" if access.signed and access.size < 4 and node.op == "load" else ""
         mnemonic = ("ldr" if node.op == "load" else "str") + sign + {1: "b", 2: "h", 4: ""}[access.size]
-        fields = {"region": CONSTANTS if address.type.kind == "constant" else None, "is_aligned": access.aligned}
+        fields: dict[str, Any] = {
+            "region": CONSTANTS if address.type.kind == "constant" else None,
+            "is_aligned": access.aligned,
+        }
+        if len(node.args) == 3:
+            fields["condition"] = self.compare(node.args[2])
         self._emit_best(try_make(mnemonic, data, *place, **fields) for place in self._addresses(address))
 
     def _comparisons(self, condition: Node) -> Iterator[tuple[Instruction | None, str]]:
@@ -171,18 +179,43 @@ class Thumb2Selector(Selector):
     def compare(self, condition: Node) -> str:
         test, name = next((test, name) for test, name in self._comparisons(condition) if test)
         last = next((i for i in reversed(self.current.instructions) if FLAGS in i.writes), None)
+        if last and self._compared.get(last) is condition:
+            return _CONDITIONS[condition.op][0]
         if not last or (last.form, last.operands) != (test.form, test.operands):
             self.emit(test)
         return name
+
+    def _exchange(self, node: Node) -> bool:
+        """Two choices that put the compared words in order."""
+        condition, yes, no = node.args
+        for other in self.users[condition] if {yes, no} == set(condition.args) else ():
+            is_twin = isinstance(other, Node) and other.op == "select" and other.args == (condition, no, yes)
+            if isinstance(other, Node) and is_twin and self.blocks_of.get(other) is self.blocks_of[node]:
+                results = [self.register(node if source is no else other) for source in condition.args]
+                for result, source in zip(results, condition.args, strict=True):
+                    self.copy(result, self.register(source))
+                self.emit(Instruction(EXCHANGE, (*results, Register(), _CONDITIONS[condition.op][0])))
+                self._compared[self.current.instructions[-1]] = condition
+                self._done.add(other)
+                return True
+        return False
+
+    def _in_one_instruction(self, d: Register, node: Node) -> Instruction:
+        """`node` into `d`, by its own operation if nothing else needs that."""
+        if node.constant is not None and len(loads := load_constant(d, node.constant)) == 1:
+            return loads[0]
+        if node.op in _MNEMONICS and self.is_near(node) and len(self.users[node]) == 1:
+            return next(candidate for candidate in self._operation(d, node) if candidate)
+        return make("mov", d, self.register(node))
 
     def _select(self, node: Node) -> None:
         (condition, yes, no), d = node.args, self.register(node)
         name = self.compare(condition)
         # The result takes over the register of one choice, which is free if nothing else needs that.
-        saves_a_copy = self.ends_at(yes, node) and not self.ends_at(no, node)
+        saves_a_copy = yes in no.args or (self.ends_at(yes, node) and not self.ends_at(no, node) and no not in yes.args)
         if yes.constant is None and (no.constant is not None or saves_a_copy):
             yes, no, name = no, yes, OPPOSITE[name]
         self.copy(d, self.register(no))
-        loads = load_constant(d, yes.constant) if yes.constant is not None else []
-        move = loads[0] if len(loads) == 1 else make("mov", d, self.register(yes))
-        self.emit(replace(move, condition=name))
+        move = self._in_one_instruction(d, yes)
+        # Until the move, `d` holds the same as `no`, which need not stay alive then.
+        self.emit(replace(move.renamed(lambda r: d if r is self.register(no) else r), condition=name))

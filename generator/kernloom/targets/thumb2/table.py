@@ -186,6 +186,12 @@ def if_then(pattern: str) -> Form:
     return Form(f"it{pattern}", "{0}", (LABEL,), "it", size=2)
 
 
+# Stands for three instructions until registers are known. An IT after a 16-bit subtraction takes no time.
+EXCHANGE = Form(
+    "exchange", "", (UPDATED, UPDATED, RESULT, LABEL), flags="always", shorts=(Short((0, 1, 2), saves_a_cycle=True),)
+)
+
+
 def try_make(mnemonic: str, *operands: Any, **fields: Any) -> Instruction | None:
     form = next((form for form in FORMS[mnemonic] if form.accepts(operands)), None)
     return Instruction(form, operands, **fields) if form else None

@@ -1,0 +1,37 @@
+"""Replaces a short branch by choices and conditional stores, which become an IT block on Thumb-2."""
+
+from __future__ import annotations
+
+from kernloom.ir.builder import Values
+from kernloom.ir.nodes import Branch, Function, Node
+from kernloom.ir.rewrite import Rewriter
+from kernloom.passes.options import Options, WordMachine
+
+_MOST_STATEMENTS = 6
+
+
+def is_short(branch: Branch) -> bool:
+    """Both arms will run, so neither may load: the condition may be what keeps the address valid."""
+    statements = [*branch.then.statements, *branch.otherwise.statements]
+    are_simple = all(isinstance(s, Node) and s.op not in ("load", "lookup") and len(s.args) < 3 for s in statements)
+    return are_simple and len(statements) + len(branch.results) <= _MOST_STATEMENTS
+
+
+class _Predication(Rewriter):
+    def branch(self, old: Branch) -> Values:
+        condition = self.one(old.condition)
+        if not is_short(old) or condition.constant is not None:
+            return super().branch(old)
+        for arm, guard in ((old.then, condition), (old.otherwise, self.b.negate(condition))):
+            for statement in arm.statements:
+                if isinstance(statement, Node) and statement.op == "store":
+                    address, value = self.get_all(statement.args)
+                    self.b.store(address, value, statement.attr, guard)
+                else:
+                    self.statement(statement)
+        pairs = zip(self.get_all(old.then.yields), self.get_all(old.otherwise.yields), strict=True)
+        return [self.b.op("select", condition, *pair) for pair in pairs]
+
+
+def predicate_short_branches(program: list[Function], options: Options, machine: WordMachine) -> list[Function]:
+    return _Predication(machine.size_type).run(program) if options.conditionals == "it" else program

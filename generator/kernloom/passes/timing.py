@@ -1,0 +1,23 @@
+"""What a spec's data flow says about its timing, once its tables have their form."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from kernloom.ir.nodes import Function
+from kernloom.ir.secrecy import indexes_by_secrets
+from kernloom.passes.fuse import fuse_tables
+from kernloom.passes.options import Options
+from kernloom.passes.prune import prune
+
+
+class Timing(IntEnum):
+    """What secrets reach, from best to worst. Tracing refuses a spec with the last."""
+
+    FIXED = 0
+    INDICES = 1
+    BRANCHES = 2
+
+
+def timing_of(program: list[Function], options: Options) -> Timing:
+    return Timing.INDICES if indexes_by_secrets(prune(fuse_tables(program, options))) else Timing.FIXED

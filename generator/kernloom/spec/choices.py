@@ -1,0 +1,71 @@
+"""How a spec declares its knobs and parameters, and learns their values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar, cast
+
+from kernloom.errors import KernloomError, SourceError
+from kernloom.number_tables import TableShape
+from kernloom.settings import Choice, Setting, spelt
+from kernloom.spec.declarations import check_name, spec_being_loaded
+
+C = TypeVar("C", bound=Choice)
+
+
+def _given(setting: Setting) -> Choice:
+    spec = spec_being_loaded()
+    check_name(setting.name)
+    if setting.default not in (None, *setting.choices) or not setting.choices:
+        raise SourceError(f"the default of {setting.name}, {setting.default!r}, is not among its choices")
+    if spec.settings.setdefault(setting.name, setting) != setting:
+        raise SourceError(f"{setting.name} is already declared differently")
+    given = spec.chosen.get(setting.name) if setting.kind == "parameter" or spec.purpose == "compile" else None
+    given = setting.default if given is None else given
+    if given is None and spec.purpose != "list":
+        choices = ", ".join(spelt(setting.choices, setting.takes_file))
+        raise KernloomError(
+            f"{spec.name} needs --set {setting.name}=VALUE, which has no default; choose from {choices}"
+        )
+    return setting.choices[0] if given is None else given
+
+
+def _value(setting: Setting) -> Choice:
+    value = spec_being_loaded().values[setting.name] = setting.parse(_given(setting))
+    return value
+
+
+def knob(name: str, choices: Iterable[C], *, default: C, help: str) -> C:
+    """Declare a setting that changes only the cost, and return its value."""
+    return cast(C, _value(Setting(name, tuple(choices), default, help)))
+
+
+def parameter(name: str, choices: Iterable[C], *, default: C | None = None, help: str) -> C:
+    """Declare a setting that changes results or signatures, and return its value."""
+    return cast(C, _value(Setting(name, tuple(choices), default, help, "parameter")))
+
+
+def table_parameter(
+    name: str,
+    tables: Mapping[str, Sequence[Sequence[int]]],
+    *,
+    others: Iterable[str] = (),
+    default: str | None = None,
+    help: str,
+) -> Sequence[Sequence[int]] | str:
+    """A parameter whose value is a set of S-boxes: one of `tables`, or a file with a set of the same shape.
+
+    Returns its rows, or else the name, if that is one of `others`.
+    """
+    spec, setting = spec_being_loaded(), Setting(name, (*tables, *others), default, help, "parameter", takes_file=True)
+    given, known = str(_given(setting)), {key: tuple(map(tuple, rows)) for key, rows in tables.items()}
+    shape = next(TableShape(len(rows), len(rows[0])) for rows in known.values())
+    path = spec.folder / given.replace("\\", "/")
+    if setting.find(given) is None and shape.is_spelt(given):
+        rows = shape.parse(given, name)
+    elif setting.find(given) is None and (path.suffix or "/" in given or path.is_file()):
+        rows = shape.read(path, known)
+    else:
+        return known.get(choice := str(_value(setting)), choice)
+    spec.values[name] = shape.spell(rows)
+    return rows

@@ -1,0 +1,130 @@
+"""CTR, CFB and OFB for any block cipher, in one call and streaming."""
+
+from collections.abc import Callable
+
+from kernloom.spec import (
+    Creates,
+    Input,
+    Length,
+    Output,
+    Pointer,
+    Reads,
+    Updates,
+    Wipes,
+    Word,
+    benchmark,
+    export,
+    select,
+    streaming,
+    u32,
+)
+from parts.block_cipher import Block, Keys, zero
+from parts.streams import Encrypt, Mode, Streams
+
+Function = Callable[..., None]
+
+
+def lengths(streams: Streams) -> Length:
+    """Around the first two changes of key, if there are any."""
+    period = streams.cipher.rekeying.period * streams.cipher.size if streams.cipher.rekeying else 0
+    return Length(also=(period - 1, period, period + 1, 2 * period + 1) if period else ())
+
+
+def _offer(
+    streams: Streams,
+    mode: Mode,
+    doc: str,
+    iv_size: int,
+    first: Callable[[Keys, Pointer], list[Block]],
+    inverse_of: Function | None = None,
+) -> Function:
+    process, cipher = streams.updater(mode), streams.cipher
+    out, in_ = Output("length", may_equal="in_"), Input("length")
+
+    @export(
+        mode.name,
+        ctx=Reads(cipher.context),
+        out=out,
+        in_=in_,
+        length=lengths(streams),
+        iv=Input(iv_size),
+        inverse_of=inverse_of,
+    )
+    def whole(ctx: Pointer, out: Pointer, in_: Pointer, length: Word, iv: Pointer) -> None:
+        stream = streams.on_the_stack(ctx)
+        streams.begin(mode, stream, first((ctx + 0, ctx + 0), iv))
+        process(stream, ctx, out, in_, length)
+
+    @export(f"{mode.name}_start", stream=Creates(streams.context), ctx=Reads(cipher.context), iv=Input(iv_size))
+    def start(stream: Pointer, ctx: Pointer, iv: Pointer) -> None:
+        """Begins a message that comes in pieces. The stream takes its own copy of the context."""
+        streams.copy_context(stream, ctx)
+        streams.begin(mode, stream, first((ctx + 0, ctx + 0), iv))
+
+    @export(f"{mode.name}_update", stream=Updates(streams.context), out=out, in_=in_, length=Length())
+    def update(stream: Pointer, out: Pointer, in_: Pointer, length: Word) -> None:
+        """Takes the next piece, of any length, and writes just as many bytes."""
+        process(stream, streams.context_in(stream), out, in_, length)
+
+    @export(f"{mode.name}_finish", stream=Wipes(streams.context))
+    def finish(stream: Pointer) -> None:
+        """Ends the message."""
+        zero(stream, streams.context.size // 4)
+
+    whole.__doc__ = doc
+    streaming(whole, start, update, finish)
+    for length in (16, 512, 1024):
+        benchmark(whole, length=length)
+    return whole
+
+
+def incremented(counter: Block) -> Block:
+    """As one big-endian number."""
+    result, carry = list[Word](), u32(1)
+    for word in reversed(counter):
+        result.insert(0, word + carry)
+        carry = select(result[0] == 0, carry, 0)
+    return result
+
+
+def offer_ctr(
+    streams: Streams,
+    iv_size: int,
+    first: Callable[[Keys, Pointer], Block],
+    count_up: Callable[[Block], tuple[Block, Block]],
+) -> Function:
+    """`first` makes the counter from the IV. `count_up` gives the block to encrypt, and the next counter."""
+
+    def advance(encrypt: Encrypt, register: list[Block]) -> list[Block]:
+        block, counter = count_up(register[0])
+        return [counter, encrypt(block)]
+
+    doc = "Encrypts or decrypts one whole message in CTR mode. Never use an IV twice with one key."
+    blank = [u32(0)] * (streams.cipher.size // 4)
+    return _offer(
+        streams, Mode("ctr", 2, advance, is_parallel=True), doc, iv_size, lambda keys, iv: [first(keys, iv), blank]
+    )
+
+
+def _offer_shifting(streams: Streams, mode: Mode, doc: str, inverse_of: Function | None = None) -> Function:
+    def first(keys: Keys, iv: Pointer) -> list[Block]:
+        return [streams.cipher.read(iv) for _ in range(mode.blocks)]
+
+    return _offer(streams, mode, doc, mode.blocks * streams.cipher.size, first, inverse_of)
+
+
+def _shift(encrypt: Encrypt, register: list[Block]) -> list[Block]:
+    return [*register[1:], encrypt(register[0])]
+
+
+def offer_cfb(streams: Streams, iv_blocks: int = 1) -> Function:
+    doc = "Encrypts one whole message in CFB mode. The IV must be unpredictable."
+    encrypt = _offer_shifting(streams, Mode("cfb_encrypt", iv_blocks, _shift, "output"), doc)
+    decrypting = Mode("cfb_decrypt", iv_blocks, _shift, "input", is_parallel=True)
+    _offer_shifting(streams, decrypting, "Decrypts one whole message in CFB mode.", encrypt)
+    return encrypt
+
+
+def offer_ofb(streams: Streams, iv_blocks: int = 1) -> Function:
+    doc = "Encrypts or decrypts one whole message in OFB mode. Never use an IV twice with one key."
+    return _offer_shifting(streams, Mode("ofb", iv_blocks, _shift), doc)
