@@ -9,7 +9,7 @@ from support.tools import ROOT, run
 
 
 def test_only_the_specs_know_an_algorithm():
-    names = {name.split("-")[0].rstrip("0123456789") for name in kernloom.catalogue().specs} - {"network"}
+    names = {name.split("-")[0].rstrip("0123456789") for name in kernloom.catalogue().specs} - {"network"} | {"bitonic"}
     pattern = re.compile(rf"(?<![a-z])({'|'.join(names)})", re.IGNORECASE)
     files = [*(ROOT / "generator").rglob("*.py"), *(ROOT / "templates").rglob("*.j2")]
     assert [path for path in files if pattern.search(path.read_text())] == []

@@ -8,6 +8,9 @@
  * Never use a nonce twice with one key. This is not the Ascon-128 or Ascon-128a of the competition (v1.2), whose
  * results differ.
  *
+ * Timing: in the spec, no branch or address depends on a secret. `kernloom verify` compares runs of the binary
+ * under different secrets, which is a test and no proof. A C compiler may add branches.
+ *
  * Byte buffers may have any alignment, and a pointer may be null when its length is 0. Buffers must not overlap,
  * except as each function says.
  *

@@ -8,6 +8,7 @@ from kernloom.errors import KernloomError, unknown
 from kernloom.files import read_toml, require_format
 from kernloom.passes.options import COMPILER_KNOBS
 from kernloom.settings import PRESETS, Choice, Setting
+from kernloom.spec.loader import load_spec
 from kernloom.spec.model import Spec
 
 _FORMAT = 1
@@ -41,7 +42,8 @@ def preset_values(spec: Spec, preset: str, cpu: str, settings: Mapping[str, Sett
         values = {name: value for name, value in table.items() if not isinstance(value, dict)} | table.get(cpu, {})
     try:
         for name in values:
-            if name not in settings and name not in COMPILER_KNOBS:
+            # Other parameters may have knobs that these do not.
+            if name not in (*settings, *COMPILER_KNOBS) and name not in load_spec(spec.path, purpose="list").settings:
                 raise unknown("knob", name, settings)
             if name in settings and settings[name].kind != "knob":
                 raise KernloomError(f"{name} changes results, so no preset may set it")

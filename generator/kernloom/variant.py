@@ -14,7 +14,6 @@ from kernloom.ir.nodes import U64, Branch, Call, Node, reachable, walk
 from kernloom.passes.fuse import fuse_tables
 from kernloom.passes.options import COMPILER_KNOBS, Options, options_of
 from kernloom.passes.predicate import is_short
-from kernloom.passes.prune import prune
 from kernloom.passes.substitutions import find_layers
 from kernloom.presets import preset_values
 from kernloom.settings import DEFAULT_CPU, DEFAULT_PRESET, Choice, Setting
@@ -51,7 +50,7 @@ def _idle_knobs(spec: Spec) -> list[str]:
     """The compiler's knobs that find nothing to act on."""
     program = trace(spec)
     has_layers = bool(find_layers(program))
-    statements = [s for f in reachable(prune(fuse_tables(program, Options(tables="128")))) for s in walk(f.body)]
+    statements = [s for f in reachable(fuse_tables(program, Options(tables="128"))) for s in walk(f.body)]
     nodes = [statement for statement in statements if isinstance(statement, Node)]
     reasons = {
         ("layout", "conversions"): any(node.type == U64 for node in nodes),

@@ -51,12 +51,12 @@ def fixed_sboxes(rows: Sequence[Sequence[int]]) -> RoundFunction:
 
 @routine
 def rounds(f: RoundFunction, keys: Keys, n1: Word, n2: Word, number: Word | int) -> tuple[Word, Word]:
-    (round_keys, ctx), N = keys, State("N", [n1, n2])
+    (round_keys, ctx), half = keys, State("half", [n1, n2])
     data = ctx + ROUNDS
     for i in count(number, unroll=UNROLL):
         with step("round"):
-            N.set(N[1] ^ f.apply(data, N[0] + round_keys[i]), N[0])
-    return N[0], N[1]
+            half.set(half[1] ^ f.apply(data, half[0] + round_keys[i]), half[0])
+    return half[0], half[1]
 
 
 def first_rounds(f: RoundFunction, keys: Keys, block: Block, number: int) -> Block:

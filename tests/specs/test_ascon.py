@@ -8,6 +8,7 @@ import kernloom
 from kernloom.spec.loader import find_spec, load_spec
 from kernloom.spec.reference import run_reference
 from support import ascon_model
+from support.kernels import other_knob_values
 from support.tools import ROOT, vector_file
 
 OFFICIAL_SHA256 = "bbbc34692fe05e5fda0a3b025585622ab3e3747495e5e3655b29aae8c2a4bd33"
@@ -87,16 +88,8 @@ def code_of(folder):
     return next(folder.glob("*.S")).read_text().partition("#include")[2]
 
 
-OTHER_KNOB_VALUES = [
-    (knob.name, value)
-    for knob in kernloom.describe("ascon-aead128").settings
-    for value in knob.choices
-    if value != knob.presets["balanced"]
-]
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(("knob", "value"), OTHER_KNOB_VALUES)
+@pytest.mark.parametrize(("knob", "value"), other_knob_values("ascon-aead128"))
 def test_each_knob_value_changes_the_code_and_keeps_it_right(knob, value, tmp_path):
     kernloom.generate("ascon-aead128", tmp_path, settings={knob: value})
     assert code_of(tmp_path) != code_of(ready("balanced"))

@@ -9,9 +9,13 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def unavailable(tool):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{tool} is not installed")
+
+
 def require(tool):
     if not shutil.which(tool):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{tool} is not installed")
+        unavailable(tool)
     return tool
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 
 import capstone
 from capstone import arm
@@ -58,16 +60,34 @@ class Disassembly(dict[int, Decoded]):
                     self[address] = _decoded(instruction)
         return self[address]
 
+    def _skipped(self, address: int, following: int) -> Iterator[int]:
+        """What an IT block passed over between two executed instructions."""
+        end = address + self[address].timed.size
+        while end < following and not self[address].may_jump:
+            yield end
+            end += self[end].timed.size
+
+    def route(self, path: Sequence[int]) -> list[int]:
+        """`path` with the ALU instructions that IT blocks skipped, which take their cycle either way."""
+        route = list(path[:1])
+        for address, following in pairwise(path):
+            if following - address != self[address].timed.size:
+                route += [skipped for skipped in self._skipped(address, following) if self[skipped].timed.kind == "alu"]
+            route.append(following)
+        return route
+
     def cycles(self, path: Sequence[int], pipeline: Pipeline) -> int:
-        """Of one call. `path` lists the executed addresses, which leaves out what an IT block skipped."""
+        """Of one call, from the addresses that it executed."""
         total, before = pipeline.taken_branch, None  # for the return
         for address, following in zip(path, [*path[1:], None], strict=True):
             this = self[address]
-            total += pipeline.cycles(before, this.timed)
-            before, end = this.timed, address + this.timed.size
-            if following is not None and following != end:
+            total, before = total + pipeline.cycles(before, this.timed), this.timed
+            if following is not None and following != address + this.timed.size:
+                total += pipeline.taken_branch if this.may_jump else len(list(self._skipped(address, following)))
                 before = None
-                total += pipeline.taken_branch if this.may_jump else 0
-                while not this.may_jump and end < following:
-                    total, end = total + 1, end + self[end].timed.size
         return total
+
+
+@lru_cache(maxsize=2)
+def disassembly_of(image: Image) -> Disassembly:
+    return Disassembly(image)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import unicorn
 from unicorn import arm_const
 
 from kernloom.check.calls import Call, Region
-from kernloom.check.decode import Disassembly
+from kernloom.check.decode import disassembly_of
 from kernloom.check.image import FLASH, RAM, Image
 from kernloom.ir.ops import signed
 
@@ -27,6 +28,7 @@ _MODELS = {"cortex-m3": arm_const.UC_CPU_ARM_CORTEX_M3, "cortex-m4": arm_const.U
 _SP, _PC = arm_const.UC_ARM_REG_SP, arm_const.UC_ARM_REG_PC
 
 
+@cache
 def _register(name: str) -> int:
     return int(getattr(arm_const, f"UC_ARM_REG_{name.upper()}"))
 
@@ -53,10 +55,10 @@ class Emulator:
         self, image: Image, cpu: str, *, is_strict: bool = False, traces: bool = False, interrupts: bool = False
     ) -> None:
         self._image, self._is_strict, self._traces, self._interrupts = image, is_strict, traces, interrupts
-        self.disassembly = Disassembly(image)
+        self.disassembly = disassembly_of(image)
         self._preserved = [f"r{n}" for n in range(4, 12)] + [f"s{n}" for n in range(16, 32) if cpu != "cortex-m3"]
         self._run, self._spans, self._fault = Run(), list[tuple[int, int, Region]](), ""
-        self._entry_sp, self._has_moved_stack = 0, False
+        self._entry_sp, self._may_have_used_stack = 0, False
         uc = self._uc = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
         uc.ctl_set_cpu_model(_MODELS[cpu])
         uc.mem_map(FLASH, _AREA, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
@@ -100,12 +102,14 @@ class Emulator:
 
     def _on_instruction(self, uc: Any, address: int, size: int, data: None) -> None:
         self._run.path.append(address)
-        if self._has_moved_stack or self._interrupts:
+        if self._may_have_used_stack:
             sp = uc.reg_read(_SP)
             self._run.stack_bytes = max(self._run.stack_bytes, self._entry_sp - sp)
             if self._interrupts and _STACK + len(_EXCEPTION_FRAME) <= sp <= _STACK + _STACK_SIZE:
                 uc.mem_write(sp - len(_EXCEPTION_FRAME), _EXCEPTION_FRAME)
-        self._has_moved_stack = self.disassembly[address].moves_stack
+        decoded = self.disassembly[address]
+        is_store = decoded.timed.kind in ("store", "multiple")
+        self._may_have_used_stack = decoded.moves_stack or (self._interrupts and is_store)
 
     def _place(self, call: Call) -> dict[Region, int]:
         addresses, free, self._spans = {}, _BUFFERS, []

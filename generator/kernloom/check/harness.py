@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from kernloom.check.calls import ALIGNED, Placement
 from kernloom.check.emulator import Emulator, Fault, Run
@@ -45,6 +45,7 @@ class Harness:
     def __init__(self, implementation: Implementation, image: Image) -> None:
         self.implementation, self.image = implementation, image
         self.plain = self._emulator()
+        self._made = lru_cache(maxsize=4)(self._make)  # a maker has cases of its own, so once is enough here
 
     def _emulator(self, **watching: bool) -> Emulator:
         return Emulator(self.image, self.implementation.core.name, is_strict=self.implementation.is_strict, **watching)
@@ -76,13 +77,20 @@ class Harness:
         contexts |= {kind.context.name: run.memory[call.named[name]] for name, kind in step.export.contexts.items()}
         return run
 
+    def _make(self, maker: Export, *inputs: bytes | int) -> dict[str, bytes]:
+        contexts: dict[str, bytes] = {}
+        self._step(Case(maker, dict(zip(maker.inputs, inputs, strict=True))), ALIGNED, contexts, self.plain)
+        return contexts
+
     def runs(self, case: Case, placement: Placement = ALIGNED, emulator: Emulator | None = None) -> list[Run]:
-        """Of each call that the case takes. Raises Failure unless they keep the rules and give its results."""
+        """Of each call, once the contexts are made. Raises Failure unless they keep the rules and give its results."""
         runs, contexts = [], dict[str, bytes]()
         for step in steps_of(case):
-            is_setup = step.export in case.export.makers
             try:
-                runs.append(self._step(step, placement, contexts, self.plain if is_setup else emulator or self.plain))
+                if step.export in case.export.makers:
+                    contexts |= self._made(step.export, *(step.inputs[name] for name in step.export.inputs))
+                else:
+                    runs.append(self._step(step, placement, contexts, emulator or self.plain))
             except Fault as fault:
                 raise self.failure(case, str(fault), placement, step.export) from None
         return runs

@@ -17,7 +17,7 @@ from kernloom.output.frames import fill
 FLASH, RAM = 0x0800_0000, 0x2000_0000
 
 
-@dataclass
+@dataclass(eq=False)
 class Image:
     contents: dict[int, bytes]
     symbols: dict[str, int]

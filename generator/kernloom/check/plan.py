@@ -11,6 +11,7 @@ from kernloom.check.calls import Placement
 from kernloom.spec.arguments import Length, Number
 from kernloom.spec.cases import random_case, typical_numbers, with_inverses
 from kernloom.spec.model import Case, Export, Spec
+from kernloom.spec.reference import LONGEST_DIRECT
 
 _LONG = 65_537  # bytes, which is past any 16-bit counter
 _EVERY_LENGTH = range(66)
@@ -93,11 +94,12 @@ def _in_every_way(case: Case) -> Iterator[Case]:
 
 def make_plan(spec: Spec, vectors: list[Case], is_quick: bool) -> Plan:
     random, short, long, typical = Random(0), list[Case](), list[Case](), list[Case]()
+    direct = 16 if is_quick else LONGEST_DIRECT
     for export in (export for export in spec.exports.values() if export.stands_alone and not export.inverse_of):
         numbers = list(_short_numbers(export, is_quick, random))
-        short += [random_case(export, each, random) for each in numbers]
-        short += [random_case(export, each, random, is_extreme=True) for each in numbers[::4]]
-        typical.append(random_case(export, typical_numbers(export, 39), random))
+        short += [random_case(export, each, random, False, direct) for each in numbers]
+        short += [random_case(export, each, random, True, direct) for each in numbers[::4]]
+        typical.append(random_case(export, typical_numbers(export, 23 if is_quick else 39), random, False, direct))
         if _longest(export) and not is_quick:
             long.append(random_case(export, typical_numbers(export, 1) | _longest(export), random))
     known, short, long, typical = (with_inverses(spec, cases) for cases in (spec.known_answers, short, long, typical))

@@ -62,7 +62,7 @@ def streams(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | Non
 
 
 def wrong_tags(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
-    calls = 0
+    calls, route = 0, harness.tracing.disassembly.route
     for position, case in enumerate(c for c in harness.offered(plan.short + plan.long) if c.export.tag):
         bits = 8 * case.export.buffers[case.export.tag or ""].size(case.numbers)
         harness.run(forged(case, position * 37 % bits), PLACEMENTS[position % len(PLACEMENTS)])
@@ -74,7 +74,7 @@ def wrong_tags(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | 
         first = harness.run(forged(case, 0), emulator=harness.tracing)
         for bit in range(bits - 1, 0, -35 if plan.is_quick else -8):
             run = harness.run(forged(case, bit), emulator=harness.tracing)
-            if (run.path, run.accesses) != (first.path, first.accesses):
+            if (route(run.path), run.accesses) != (route(first.path), first.accesses):
                 raise harness.failure(forged(case, bit), "its timing tells which byte of the tag is wrong")
         calls += bits
     return Covered(f"{calls} refused, by the same path wherever the wrong bit was") if calls else None
@@ -104,13 +104,15 @@ def _with_inputs(case: Case, changed: Values) -> Case:
     """The same lengths with other data. An inverse gets the results of its forward call."""
     forward = case.export.inverse_of or case.export
     inputs = {name: changed.get(name, case.inputs.get(name, b"")) for name in forward.inputs}
-    result = run_reference(forward, inputs)
+    result = run_reference(forward, inputs, longest_direct=0)
     return replace(inverse_case(case.export, result) if case.export.inverse_of else result, pieces=case.pieces)
 
 
 def secrets_and_timing(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
     """Runs each call again with other secrets. Generated assembly must do as its header says."""
     own, seen, cases = harness.implementation, Timing.FIXED, 0
+    if plan.is_quick and own.timing is None:  # it could only add a note
+        return None
     for case in harness.offered(plan.typical):
         forward = case.export.inverse_of or case.export
         secrets = [name for name in forward.inputs if name in forward.buffers and forward.buffers[name].secret]
@@ -119,7 +121,9 @@ def secrets_and_timing(harness: Harness, plan: Plan, toolchain: Toolchain) -> Co
             values = random_inputs(forward, case.numbers, Random(seed), is_extreme=seed % 2 == 1)
             fixed = {name: case.inputs.get(name, values[name]) for name in values if name not in secrets}
             runs = harness.runs(_with_inputs(case, values | fixed), emulator=harness.tracing)
-            traces.append(([run.path for run in runs], [run.accesses for run in runs]))
+            traces.append(
+                ([harness.tracing.disassembly.route(run.path) for run in runs], [run.accesses for run in runs])
+            )
         paths_differ, addresses_differ = (any(t[i] != traces[0][i] for t in traces) for i in (0, 1))
         found = Timing.BRANCHES if paths_differ else Timing.INDICES if addresses_differ else Timing.FIXED
         if own.timing is not None and found > own.timing:
@@ -130,6 +134,8 @@ def secrets_and_timing(harness: Harness, plan: Plan, toolchain: Toolchain) -> Co
 
 def no_key_on_the_stack(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
     """A word that changes with the key and with nothing else is a key word, in whatever layout."""
+    if plan.is_quick and not harness.implementation.is_assembly:  # it could only add a note
+        return None
     leaks, cases = (
         [],
         [c for c in harness.offered(plan.typical) if any(isinstance(k, Key) for k in c.export.buffers.values())],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -69,8 +70,10 @@ def check_kernel(
 ) -> None:
     """Raises Failure at the first check that fails."""
     _check_the_spec(kernel.spec)
-    images = [implementation.build(toolchain, "-O2", with_selftest=True) for implementation in kernel.implementations]
-    plan = make_plan(kernel.spec, vectors, is_quick)
+    with ThreadPoolExecutor() as pool:
+        builds = [pool.submit(each.build, toolchain, "-O2", with_selftest=True) for each in kernel.implementations]
+        plan = make_plan(kernel.spec, vectors, is_quick)
+    images = [build.result() for build in builds]
     for implementation, image in zip(kernel.implementations, images, strict=True):
         harness = Harness(implementation, image)
         for name, rule in RULES.items():

@@ -21,7 +21,9 @@ def schedule_and_allocate(
     for procedure in procedures:
         coalesce(procedure)
         if schedule == "list":
-            list_schedule(procedure, pipeline, len(isa.allocatable) - (not procedure.exported))
+            # Saving the link register would cost a short routine more than one more register gains.
+            spares_link = not procedure.exported and sum(b.weight * len(b.instructions) for b in procedure.blocks) < 100
+            list_schedule(procedure, pipeline, len(isa.allocatable) - spares_link)
         allocate(procedure, isa)
     recolour(procedures, isa, goal)
     for procedure in procedures:

@@ -17,7 +17,7 @@ from kernloom.machine.wishes import BYTE, Problem, Wish
 
 # Work is counted in stays visited. A million take about half a second.
 _WORK_FOR_EACH_STAY = 4_000
-_MOST_WORK = 1_500_000
+_MOST_WORK = 1_200_000
 _LONG_CHAIN, _SHORT_CHAIN = 400, 16
 _CYCLES_TO_FREE_THE_LINK = 3
 

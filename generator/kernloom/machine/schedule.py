@@ -6,15 +6,18 @@ core's timing rewards that and registers allow it: loads into runs, and independ
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from kernloom.machine.code import FLAGS, BasicBlock, Instruction, Procedure, Register
+from kernloom.machine.code import BasicBlock, Instruction, Procedure, Register
 from kernloom.machine.dependence import BARRIERS, must_keep_order
-from kernloom.machine.liveness import LOOP_EXIT, Liveness, live_after_each
+from kernloom.machine.liveness import Liveness, live_after_each
 from kernloom.machine.target import Pipeline, timed
 
 _LOOKAHEAD = 28
+_FAR = 128
 _REACH = 6  # of a move that only fills a stall
 
 Order = list[Instruction]
@@ -25,13 +28,13 @@ class _BlockScheduler:
         self.order, self._pipeline, self._registers = list(block.instructions), pipeline, registers
         self._timed = {instruction: timed(instruction) for instruction in self.order}
         self._live = liveness.after_each(block)
-        # What waits beyond the loop can spill there at little cost, so it takes no register here.
-        mentioned = {register for instruction in self.order for register in instruction.registers}
-        self._idle = {FLAGS} | {
-            register
-            for register, distance in liveness.at_end[block].items()
-            if register not in mentioned and (distance >= LOOP_EXIT or register.recipe)
-        }
+        self._mentions: dict[Register, list[int]] = defaultdict(list)
+        for position, instruction in enumerate(self.order):
+            for register in instruction.registers:
+                self._mentions[register].append(position)
+        for register, distance in liveness.at_end[block].items():
+            if register in self._mentions or not register.recipe:
+                self._mentions[register].append(len(self.order) + distance)
 
     def _cycles(self, start: int, window: Order) -> int:
         end = start + len(window)
@@ -39,8 +42,18 @@ class _BlockScheduler:
         first = self._pipeline.cycles(None, around[0]) if start == 0 else 0
         return first + sum(self._pipeline.cycles(a, b) for a, b in pairwise(around))
 
-    def _pressure(self, lives: Sequence[frozenset[Register]]) -> int:
-        return max(sum(not r.is_pinned and r not in self._idle for r in live) for live in lives)
+    def _pressure(self, lives: Sequence[frozenset[Register]], position: int, end: int) -> int:
+        """What nothing mentions for a long way can spill at little cost, so it takes no register here."""
+
+        def is_busy(register: Register) -> bool:
+            mentions = self._mentions[register]
+            upcoming = bisect_left(mentions, position - _REACH)
+            if register.is_pinned or upcoming == len(mentions):
+                return False
+            return mentions[upcoming] - (mentions[upcoming - 1] if upcoming else 0) < _FAR or mentions[upcoming] < end
+
+        busy = set(filter(is_busy, frozenset().union(*lives)))
+        return max(len(live & busy) for live in lives)
 
     def _try(self, start: int, window: Order, gain: int = 1) -> bool:
         """Put `window` at `start`, if that saves `gain` cycles and the registers suffice."""
@@ -48,7 +61,9 @@ class _BlockScheduler:
         if self._cycles(start, window) > self._cycles(start, self.order[span]) - gain:
             return False
         lives = live_after_each(window, self._live[span.stop - 1])
-        if self._pressure(lives) > max(self._registers, self._pressure(self._live[span])):
+        if self._pressure(lives, start, span.stop) > max(
+            self._registers, self._pressure(self._live[span], start, span.stop)
+        ):
             return False
         self.order[span], self._live[span] = window, lives
         return True
@@ -60,28 +75,28 @@ class _BlockScheduler:
             is_needed = any(must_keep_order(instruction, later) for later in pulled)
             (pulled if is_needed else rest).insert(0, instruction)
         *needed, load = pulled
-        if not any(i.kind == "load" or must_keep_order(member, i) for i in needed for member in run):
+        if not any(must_keep_order(member, later) for later in pulled for member in run):
             yield [*needed, *run, load, *rest]
-            if not any(must_keep_order(member, load) for member in run):
-                yield [*needed, load, *run, *rest]
+
+    def _extend_run(self, start: int, end: int) -> int | None:
+        """Join the next load to the run from `start` to `end`. Returns where the run then starts."""
+        for position in range(end, min(end + _LOOKAHEAD, len(self.order))):
+            if self.order[position].kind in BARRIERS:
+                break
+            if self.order[position].kind == "load":
+                for order in self._joined(start, end, position):
+                    if self._try(start, order, gain=0):
+                        return start + next(i for i, instruction in enumerate(order) if instruction.kind == "load")
+                break  # any later load is better off in the run that this one begins
+        return None
 
     def gather_loads(self) -> None:
         start = 0
         while start < len(self.order):
-            end = start
-            while end < len(self.order) and self.order[end].kind == "load":
-                end += 1
-            for position in range(end + 1, min(end + _LOOKAHEAD, len(self.order))) if end > start else ():
-                if self.order[position].kind in BARRIERS:
-                    break
-                first = self.order[start]
-                is_load = self.order[position].kind == "load" and position > end
-                if is_load and any(self._try(start, order) for order in self._joined(start, end, position)):
-                    length = end - start + 1
-                    start = self.order.index(first, start)
-                    start -= self.order[start - 1].kind == "load" and start > 0
-                    end = start + length
-            start = end + 1
+            length = int(self.order[start].kind == "load")
+            while length and (moved := self._extend_run(start, start + length)) is not None:
+                start, length = moved, length + 1
+            start += max(length, 1)
 
     def _moves_near(self, position: int) -> Iterator[tuple[int, Order]]:
         """Each legal move of one instruction to just before `position`, or out of the pair that ends there."""

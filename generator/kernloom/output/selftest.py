@@ -68,8 +68,7 @@ def selftests(spec: Spec) -> list[SelfTest]:
     for export in (
         export for export in spec.exports.values() if export.stands_alone and (export.outputs or export.tag)
     ):
-        unit = max(kind.unit * kind.element.size for kind in export.buffers.values())
-        case = random_case(export, typical_numbers(export, max(_LENGTH // unit, 7)), Random(0))
+        case = random_case(export, typical_numbers(export, _LENGTH), Random(0))
         cases += [case, forged(case, 0)] if export.tag else [case]
         cases += [replace(case, pieces=[3, _LENGTH - 3], source="streamed")] if export.streaming else []
     return [SelfTest(case, [_call(step) for step in steps_of(case)]) for case in cases]

@@ -16,8 +16,8 @@ from kernloom.passes.unroll import unroll
 
 
 def optimise(program: list[Function], options: Options, machine: WordMachine) -> list[Function]:
-    program = prune(fuse_tables(program, options))
-    program = prune(inline(interleave(program), options))
+    program = fuse_tables(program, options)
+    program = prune(inline(interleave(program, options), options))
     program = unroll(program)
     program = prune(lower(program, options, machine))
     if machine.is_processor:  # a C compiler shapes loops itself

@@ -12,7 +12,8 @@ from kernloom.ir.nodes import SIZE, U32, Function, Node, Table
 from kernloom.ir.ops import MEANINGS, mask
 from kernloom.ir.rewrite import Rewriter
 from kernloom.passes.options import Options
-from kernloom.passes.substitutions import Box, Layer, find_layers
+from kernloom.passes.prune import prune
+from kernloom.passes.substitutions import Box, find_layers
 
 _WIDEST_INDEX = 8
 
@@ -81,23 +82,25 @@ def _computed(b: Builder, source: Node, boxes: Sequence[Box]) -> list[Node]:
 
 
 class _Fusion(Rewriter):
-    def __init__(self, layers: dict[Node, Layer], style: str) -> None:
+    def __init__(self, style: str) -> None:
         super().__init__()
-        self._layers, self._style = layers, style
+        self._style = style
 
     def node(self, old: Node) -> Values:
-        if not (layer := self._layers.get(old)):
+        if old.op != "layer":
             return super().node(old)
-        b, source, boxes = self.b, self.one(layer.source), sorted(layer.boxes)
-        total = reduce(lambda x, y: b.op("xor", x, y), self.get_all(layer.others), b.const(U32, 0))
+        b, (source, *terms), (name, boxes) = self.b, self.get_all(old.args), old.attr
+        total = reduce(lambda x, y: b.op("xor", x, y), terms, b.const(U32, 0))
         if self._style == "none":
             return [reduce(lambda x, y: b.op("xor", x, y), _computed(b, source, boxes), total)]
-        name = layer.name.rstrip("0123456789_") or "table"
         for box in boxes if self._style == "128" else _fused(boxes):
             total = b.op("xor", total, _looked_up(b, name, source, box, is_narrow=self._style != "4k"))
         return [total]
 
 
 def fuse_tables(program: list[Function], options: Options) -> list[Function]:
-    layers = find_layers(program)
-    return _Fusion(layers, options.tables).run(program) if layers else program
+    """Each layer first shrinks to one node, so that nothing of its old form is left to be reused."""
+    for node, layer in find_layers(program).items():
+        name = layer.name.rstrip("0123456789_") or "table"
+        node.op, node.args, node.attr = "layer", (layer.source, *layer.others), (name, sorted(layer.boxes))
+    return prune(_Fusion(options.tables).run(prune(program)))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from kernloom.ir.builder import Builder, Values
 from kernloom.ir.nodes import Block, Call, Count, Function, Node, Statement, operands_of, reachable, values_of, walk
 from kernloom.ir.rewrite import Rewriter
+from kernloom.passes.options import Options
 from kernloom.passes.unroll import Unroller
 
 
@@ -38,8 +40,9 @@ def _recurrence(loop: Count) -> set[Statement]:
 
 
 class _Interleaver(Unroller):
-    def __init__(self, program: list[Function]) -> None:
+    def __init__(self, program: list[Function], alternates: bool) -> None:
         super().__init__(program)
+        self._alternates = alternates
         self._widened: dict[tuple[Function, int, tuple[bool, ...]], Function] = {}
 
     def count(self, old: Count) -> Values:
@@ -59,17 +62,31 @@ class _Interleaver(Unroller):
         self._together(lanes, [statement for statement in old.body.statements if statement not in recurrence])
         return lanes[-1].get_all(old.body.yields) if lanes else carried
 
+    def _nodes_together(self, lanes: Sequence[Rewriter], nodes: Sequence[Node]) -> None:
+        """One lane after the other, which takes the fewest registers. What all of them load is loaded once."""
+        loaded: dict[tuple[Node, ...], Values] = {}
+        for lane in lanes:
+            for node in nodes:
+                lane.b.origin = node.origin
+                if node.op != "load":
+                    lane.statement(node)
+                    continue
+                if (key := (node, lane.one(node.args[0]))) not in loaded:
+                    loaded[key] = lane.node(node)
+                lane.bind([node], loaded[key])
+
     def _together(self, lanes: Sequence[Rewriter], statements: Sequence[Statement]) -> None:
         def is_shared(*olds: Node) -> bool:
             return all(lane.get_all(olds) == lanes[0].get_all(olds) for lane in lanes)
 
-        for statement in statements if lanes else ():
+        def stretch(statement: Statement) -> object:
+            return statement.origin.step if isinstance(statement, Node) and not self._alternates else statement
+
+        for _, (statement, *more) in groupby(statements if lanes else (), stretch):
             lanes[0].b.origin = statement.origin
             match statement:
-                case Node(op="load") if is_shared(*statement.args):
-                    loaded = lanes[0].node(statement)
-                    for lane in lanes:
-                        lane.bind([statement], loaded)
+                case Node():
+                    self._nodes_together(lanes, [statement, *(node for node in more if isinstance(node, Node))])
                 case Count() if is_shared(statement.start, statement.stop) and not _does(statement, "store"):
                     self._count_together(lanes, statement)
                 case Call() if len(lanes) > 1 and not _does(statement, "store"):
@@ -112,5 +129,5 @@ class _Interleaver(Unroller):
             lane.bind(call.results, results)
 
 
-def interleave(program: list[Function]) -> list[Function]:
-    return _Interleaver(program).run(program)
+def interleave(program: list[Function], options: Options) -> list[Function]:
+    return _Interleaver(program, options.schedule == "interleaved").run(program)

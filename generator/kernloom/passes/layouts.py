@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from kernloom.ir.builder import Builder, Values
 from kernloom.ir.nodes import U32, Node
 
@@ -81,6 +83,7 @@ class Interleaved(Plain):
 LAYOUTS = {"native": Plain(), "plain": Plain(), "interleaved": Interleaved()}
 
 
+@cache
 def split_constant(layout: Plain, value: int) -> list[int]:
     b = Builder()
     return [part.attr for part in layout.enter(b, [b.const(U32, value), b.const(U32, value >> 32)])]

@@ -135,9 +135,10 @@ class _Lowering(Rewriter):
         return [b.op("and", value, old.type.mask) if old.type.bits < min(32, source.type.bits) else value]
 
     def _lookup(self, old: Node) -> Values:
-        table, is_split = old.attr, self._is_split(old.type)
-        rows = [split_constant(self._layout, value) if is_split else [value] for value in table.values]
-        columns, index, type = list(zip(*rows, strict=True)), self.one(old.args[0]), self._type(old.type)
+        table, index, type = old.attr, self.one(old.args[0]), self._type(old.type)
+        columns = [table.values]
+        if self._is_split(old.type):
+            columns = list(zip(*(split_constant(self._layout, value) for value in table.values), strict=True))
         return look_up(self.b, table.name, columns, type, index, self._options.constants, self._machine)
 
     def _places(self, old: Node) -> list[tuple[Node, Access]]:

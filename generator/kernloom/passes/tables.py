@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from itertools import pairwise
 
 from kernloom.errors import SourceError
@@ -16,14 +17,19 @@ def _bits_for(values: Column) -> int:
     return next(bits for bits in (8, 16, 32, 64) if max(values) >> bits == 0)
 
 
+@cache
+def _steps(column: Column, type: Type) -> frozenset[int]:
+    return frozenset((after - before) & type.mask for before, after in pairwise(column))
+
+
 def _computed(b: Builder, column: Column, type: Type, index: Node, style: str) -> Node | None:
-    steps = {(after - before) & type.mask for before, after in pairwise(column)}
+    steps = _steps(column, type)
     if steps <= {0}:
         return b.const(type, column[0])
     if style == "immediate" and index.constant is not None:
         return b.const(type, column[index.constant])
     if style == "immediate" and len(steps) == 1:
-        return b.op("add", b.op("mul", b.convert(index, type), steps.pop()), column[0])
+        return b.op("add", b.op("mul", b.convert(index, type), min(steps)), column[0])
     return None
 
 

@@ -8,7 +8,6 @@ from kernloom.ir.nodes import Function
 from kernloom.ir.secrecy import indexes_by_secrets
 from kernloom.passes.fuse import fuse_tables
 from kernloom.passes.options import Options
-from kernloom.passes.prune import prune
 
 
 class Timing(IntEnum):
@@ -20,4 +19,4 @@ class Timing(IntEnum):
 
 
 def timing_of(program: list[Function], options: Options) -> Timing:
-    return Timing.INDICES if indexes_by_secrets(prune(fuse_tables(program, options))) else Timing.FIXED
+    return Timing.INDICES if indexes_by_secrets(fuse_tables(program, options)) else Timing.FIXED

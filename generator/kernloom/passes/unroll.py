@@ -28,6 +28,8 @@ class Unroller(Rewriter):
         return None if not choices or None in choices else {c for found in choices for c in found or ()}
 
     def count(self, old: Count) -> Values:
+        if old.step != 1:  # grouped already
+            return super().count(old)
         start, stop, initial = self.one(old.start), self.one(old.stop), self.get_all(old.initial)
         starts = self._constants(old.start) if start.constant is None else {start.constant}
         end = stop.constant

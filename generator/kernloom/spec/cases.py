@@ -7,7 +7,7 @@ from random import Random
 
 from kernloom.spec.arguments import UNWRITTEN, Number, Output
 from kernloom.spec.model import Benchmark, Case, Export, Spec, Values
-from kernloom.spec.reference import run_reference
+from kernloom.spec.reference import LONGEST_DIRECT, run_reference
 
 
 def inverse_case(export: Export, forward: Case) -> Case:
@@ -29,12 +29,18 @@ def random_inputs(export: Export, numbers: dict[str, int], random: Random, is_ex
     return {n: fill(export.buffers[n].size(numbers)) if n in export.buffers else numbers[n] for n in export.inputs}
 
 
-def random_case(export: Export, numbers: dict[str, int], random: Random, is_extreme: bool = False) -> Case:
+def random_case(
+    export: Export,
+    numbers: dict[str, int],
+    random: Random,
+    is_extreme: bool = False,
+    longest_direct: int = LONGEST_DIRECT,
+) -> Case:
     if export.inverse_of:
-        return inverse_case(export, random_case(export.inverse_of, numbers, random, is_extreme))
+        return inverse_case(export, random_case(export.inverse_of, numbers, random, is_extreme, longest_direct))
     inputs = random_inputs(export, numbers, random, is_extreme)
     if all(numbers[name] in kind.valid for name, kind in export.data.items() if isinstance(kind, Number)):
-        return run_reference(export, inputs)
+        return run_reference(export, inputs, longest_direct)
     # This is the declaration's promise, whatever the spec's code does.
     blank = {name: UNWRITTEN * export.buffers[name].size(numbers) for name in export.outputs}
     return Case(export, inputs, blank | {n: v for n, v in inputs.items() if n in blank and isinstance(v, bytes)}, -1)
@@ -57,10 +63,12 @@ def with_inverses(spec: Spec, cases: list[Case]) -> list[Case]:
 
 
 def typical_numbers(export: Export, length: int) -> dict[str, int]:
-    """Each further length is a little shorter, so that a mix-up between them shows."""
-    kinds = [export.data[name] for name in export.numbers]
-    values = [k.valid[-1] if isinstance(k, Number) else max(length - 6 * i, 1) for i, k in enumerate(kinds)]
-    return dict(zip(export.numbers, values, strict=True))
+    """About `length` elements. Each further length is a little shorter, so that a mix-up between them shows."""
+    numbers = {}
+    for position, name in enumerate(export.numbers):
+        kind, unit = export.data[name], max((b.unit for b in export.buffers.values() if b.length == name), default=1)
+        numbers[name] = kind.valid[-1] if isinstance(kind, Number) else max(-(-length // unit) - 6 * position, 1)
+    return numbers
 
 
 def benchmarks_of(spec: Spec) -> list[Benchmark]:
@@ -70,5 +78,5 @@ def benchmarks_of(spec: Spec) -> list[Benchmark]:
 
 
 def benchmark_case(benchmark: Benchmark) -> Case:
-    case = random_case(benchmark.export, benchmark.numbers, Random(0))
-    return run_reference(case.export, case.inputs | benchmark.buffers) if benchmark.buffers else case
+    case = random_case(benchmark.export, benchmark.numbers, Random(0), longest_direct=0)
+    return run_reference(case.export, case.inputs | benchmark.buffers, 0) if benchmark.buffers else case

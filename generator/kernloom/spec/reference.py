@@ -17,7 +17,7 @@ from kernloom.spec.steps import memory_of, steps_of
 from kernloom.spec.words import Condition, Word, usize
 
 _SPACING = 1 << 40  # between buffers, so that an address tells which one it came from
-_LONGEST_DIRECT = 128  # bytes; a longer buffer takes the shortcut
+LONGEST_DIRECT = 128  # bytes; a longer buffer takes the shortcut
 
 
 def _number(word: Word) -> int:
@@ -85,12 +85,16 @@ def _run_by_shortcut(step: Case, memory: dict[str, bytes]) -> tuple[list[bytes],
     return [bytes(flat[starts[name] :][: len(data)]) for name, data in memory.items()], status[0] if status else None
 
 
-def run_reference(export: Export, inputs: Values, source: str = "") -> Case:
-    case, contexts = Case(export, inputs, source=source), dict[str, bytes]()
-    is_long = any(kind.size(case.numbers) > _LONGEST_DIRECT for kind in export.buffers.values())
+def run_reference(export: Export, inputs: Values, longest_direct: int = LONGEST_DIRECT) -> Case:
+    case, contexts = Case(export, inputs), dict[str, bytes]()
+    is_long = any(
+        kind.size(case.numbers) > longest_direct for name, kind in export.buffers.items() if name in export.arguments
+    )
     for step in steps_of(case):
         memory = memory_of(step, contexts, {})
-        finals, status = (_run_by_shortcut if is_long else _run)(step, memory)
+        is_long_setup = any(kind.context.size > 2 * longest_direct for kind in step.export.contexts.values())
+        is_long_setup &= not step.export.outputs
+        finals, status = (_run_by_shortcut if is_long or is_long_setup else _run)(step, memory)
         after = dict(zip(memory, finals, strict=False))
         contexts |= {kind.context.name: after[name] for name, kind in step.export.contexts.items()}
     case.status = None if status is None else signed(status, 32)

@@ -47,7 +47,7 @@ class WordType:
             return operand
         if not isinstance(operand, int):
             raise SourceError(f"expected a {self} or an int, not {type(operand).__name__}")
-        if not ~self.ir.mask <= operand <= self.ir.mask:
+        if operand >> self.ir.bits not in (0, -1):
             raise SourceError(f"{operand:#x} does not fit in a {self}")
         return Word(self, operand & self.ir.mask)
 
@@ -107,9 +107,13 @@ class Word:
         return 0 - self
 
     def _shift(self, op: str, distance: Word | int) -> Word:
-        if isinstance(distance, int) and not 0 <= distance < self.type.ir.bits:
-            raise SourceError(f"a {self.type} shifts by 0 to {self.type.ir.bits - 1}, not by {distance}")
-        return Word(self.type, apply(op, self.type, self, u32(distance)))
+        type, value = self.type, self.value
+        if isinstance(distance, int):
+            if not 0 <= distance < type.ir.bits:
+                raise SourceError(f"a {type} shifts by 0 to {type.ir.bits - 1}, not by {distance}")
+            if isinstance(value, int):  # the reference spends much of its time here
+                return Word(type, MEANINGS[op](type.ir.bits, value, distance))
+        return Word(type, apply(op, type, self, u32(distance)))
 
     def __lshift__(self, distance: Word | int) -> Word:
         return self._shift("shl", distance)

@@ -1,0 +1,98 @@
+import runpy
+import struct
+from random import Random
+
+import pytest
+
+import kernloom
+from support.kernels import Built, cycles_of, other_knob_values
+from support.tools import ROOT
+
+FORMATS = {"i32": "i", "u32": "I", "i16": "h", "u16": "H"}
+network = runpy.run_path(ROOT / "specs/parts/networks.py")["network"]
+
+
+def expect_sorted(built, data, type="i32"):
+    layout = f"<{len(data) // struct.calcsize(FORMATS[type])}{FORMATS[type]}"
+    built.expect("sort", {"data": struct.pack(layout, *sorted(struct.unpack(layout, data)))}, data=data)
+
+
+def sorts_random_inputs(built, lengths, type="i32"):
+    random, size = Random(0), struct.calcsize(FORMATS[type])
+    for n in lengths:
+        expect_sorted(built, random.randbytes(n * size), type)
+        expect_sorted(built, bytes(random.choices(b"\x00\x7f\x80\xff", k=n * size)), type)
+
+
+@pytest.mark.parametrize("type", FORMATS)
+@pytest.mark.parametrize("preset", ["small", *(pytest.param(p, marks=pytest.mark.slow) for p in ("balanced", "fast"))])
+@pytest.mark.parametrize("spec", ["bubble-sort", "network-sort"])
+def test_it_equals_pythons_sort(spec, preset, type, tmp_path):
+    longer = [100, 129] if spec == "bubble-sort" else [63, 64, 65, 100, 511, 513, 761, 1025, 4100]
+    sorts_random_inputs(Built(spec, tmp_path, preset, type=type), [*range(34), *longer], type)
+    assert kernloom.verify(tmp_path, quick=True).ok
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("spec", "knob", "value"),
+    [(spec, *pair) for spec in ("bubble-sort", "network-sort") for pair in other_knob_values(spec)],
+)
+def test_each_knob_value_sorts_and_passes_the_checks(spec, knob, value, tmp_path):
+    sorts_random_inputs(Built(spec, tmp_path, **{knob: value}), [*range(20), 70, 131])
+    assert kernloom.verify(tmp_path, quick=True).ok
+
+
+def test_an_early_exit_does_not_miss_one_element_out_of_place(tmp_path):
+    built = Built("bubble-sort", tmp_path, "fast")
+    for source in range(20):
+        for target in range(20):
+            values = list(range(20))
+            values.insert(target, values.pop(source))
+            expect_sorted(built, struct.pack("<20i", *values))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spec", ["bubble-sort", "network-sort"])
+def test_more_than_65536_elements(spec, tmp_path):
+    values = list(range(65_537))
+    values[-1], values[-9] = values[-9], values[-1]  # bubble sort would take hours on random ones
+    if spec == "network-sort":
+        Random(0).shuffle(values)
+    expect_sorted(Built(spec, tmp_path, "fast"), struct.pack("<65537i", *values))
+
+
+@pytest.mark.parametrize("n", range(2, 21))
+def test_a_fixed_network_sorts_every_input_of_zeros_and_ones(n):
+    """Which shows that it sorts everything. Bit j of wire i is element i of input j."""
+    wires = []
+    for i in range(n):
+        wires = [wire | wire << (1 << i) for wire in wires] + [(1 << (1 << i)) - 1]
+    for i, j in network(n):
+        wires[i], wires[j] = wires[i] & wires[j], wires[i] | wires[j]
+    assert all(wires[i] & ~wires[i + 1] == 0 for i in range(n - 1))
+
+
+def test_every_larger_fixed_network_sorts_random_inputs():
+    random = Random(0)
+    for n in range(21, 129, 3):
+        wires = [random.getrandbits(4096) for _ in range(n)]
+        for i, j in network(n):
+            wires[i], wires[j] = wires[i] & wires[j], wires[i] | wires[j]
+        assert all(wires[i] & ~wires[i + 1] == 0 for i in range(n - 1))
+
+
+@pytest.mark.parametrize(("n", "type"), [(2, "u32"), (9, "u16"), (16, "i32"), (25, "i16")])
+def test_a_fixed_n_is_straight_line_code(n, type, tmp_path):
+    sorts_random_inputs(Built("network-sort", tmp_path, "fast", n=n, type=type), [n] * 20, type)
+    assert "\n.L" not in (tmp_path / "network_sort_thumb2.S").read_text()
+    assert kernloom.verify(tmp_path).ok
+
+
+def test_the_fast_presets_keep_their_figures():
+    names = ("bubble-sort-m3-fast", "network-sort-m4-fast", "network-sort-16-m4")
+    bubble, any_n, fixed = (kernloom.bench(ROOT / "generated" / name) for name in names)
+    assert cycles_of(bubble, "sort", 100, label="random") <= 20_600
+    assert cycles_of(bubble, "sort", 100, label="sorted") <= 440
+    assert cycles_of(any_n, "sort", 761) <= 117_700
+    assert cycles_of(fixed, "sort") <= 302

@@ -1,0 +1,45 @@
+from dataclasses import replace
+
+import kernloom
+from kernloom.check.harness import Harness
+from kernloom.check.kernel import open_kernels
+from kernloom.check.toolchain import find_toolchain
+from kernloom.spec.cases import with_inverses
+from kernloom.spec.records import case_of
+
+
+class Built:
+    """A generated kernel, to hold against answers from elsewhere."""
+
+    def __init__(self, spec, folder, preset="balanced", **settings):
+        kernloom.generate(spec, folder, preset=preset, settings=settings, verify=False)
+        (kernel,) = open_kernels(folder)
+        self.spec = kernel.spec
+        self.harnesses = [Harness(each, each.build(find_toolchain(), "-O2")) for each in kernel.implementations]
+
+    def expect(self, function, gives, **inputs):
+        """In assembly and in C, both ways, whole and streamed."""
+        cases = with_inverses(self.spec, [case_of(self.spec.exports[function], inputs, gives, "an independent answer")])
+        for case in [case for case in cases if case.export.streaming]:
+            length = case.numbers["length"]
+            cases.append(replace(case, pieces=[7] * (length // 7) + [length % 7]))
+            cases.append(replace(case, pieces=[length // 3, length - length // 3]))
+        for harness in self.harnesses:
+            for case in cases:
+                harness.run(case)
+
+
+def cycles_of(report, function, *numbers, label=None):
+    (cycles,) = [
+        case.cycles
+        for case in report.cases
+        if case.function.endswith(function)
+        and tuple(case.arguments.values()) == numbers
+        and label in (None, case.label)
+    ]
+    return cycles
+
+
+def other_knob_values(spec, **parameters):
+    knobs = [knob for knob in kernloom.describe(spec, parameters=parameters).settings if knob.kind == "knob"]
+    return [(knob.name, value) for knob in knobs for value in knob.choices if value != knob.presets["balanced"]]
