@@ -8,7 +8,7 @@ import kernloom
 
 LAYERS = {
     "three-bit boxes added up": "sum((T[x >> 3 * i & 7] << 3 * i for i in range(1, 10)), T[x & 7])",
-    "boxes of two sizes that spread their bits": "T[x >> 4 & 7].ror(5) ^ y ^ WIDE[x >> 7 & 3] ^ u32(BYTES[x >> 28]) << 9",
+    "boxes that spread their bits": "T[x >> 4 & 7].ror(5) ^ y ^ WIDE[x >> 7 & 3] ^ u32(BYTES[x >> 28]) << 9",
     "one field twice, and a second word": "(T[x & 7] ^ WIDE[x & 3]).rol(1) ^ T[y & 7] << 8 ^ T[y >> 3 & 7]",
 }
 

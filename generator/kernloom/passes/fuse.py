@@ -100,7 +100,7 @@ class _Fusion(Rewriter):
 
 def fuse_tables(program: list[Function], options: Options) -> list[Function]:
     """Each layer first shrinks to one node, so that nothing of its old form is left to be reused."""
-    for node, layer in find_layers(program).items():
+    for node, layer in find_layers(program, 1 if options.tables == "none" else 2).items():
         name = layer.name.rstrip("0123456789_") or "table"
         node.op, node.args, node.attr = "layer", (layer.source, *layer.others), (name, sorted(layer.boxes))
     return prune(_Fusion(options.tables).run(prune(program)))

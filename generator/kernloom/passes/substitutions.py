@@ -57,8 +57,8 @@ def _layer(node: Node, known: dict[Node, Layer]) -> Layer | None:
     return None
 
 
-def find_layers(program: list[Function]) -> dict[Node, Layer]:
-    """Each value that is a whole layer of at least two boxes, and not just part of a larger one."""
+def find_layers(program: list[Function], fewest_boxes: int = 2) -> dict[Node, Layer]:
+    """Each value that is a whole layer, and not just part of a larger one."""
     known: dict[Node, Layer] = {}
     needed: list[Node] = []
     for function in reachable(program):
@@ -69,4 +69,4 @@ def find_layers(program: list[Function]) -> dict[Node, Layer]:
                 needed += layer.others
             else:
                 needed += operands_of(statement)
-    return {node: known[node] for node in needed if node in known and len(known[node].boxes) > 1}
+    return {node: known[node] for node in needed if node in known and len(known[node].boxes) >= fewest_boxes}
