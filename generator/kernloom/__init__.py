@@ -14,11 +14,14 @@ if TYPE_CHECKING:
     from kernloom.commands.bench import bench
     from kernloom.commands.describe import catalogue, describe
     from kernloom.commands.generate import check_project, generate, generate_project
+    from kernloom.commands.image import image
+    from kernloom.commands.size import size
+    from kernloom.commands.time_call import time_call
     from kernloom.commands.verify import verify
 
 __all__ = [
     "CheckError", "KernloomError", "Sources", "__version__", "bench", "catalogue", "check_project", "describe",
-    "generate", "generate_project", "verify",
+    "generate", "generate_project", "image", "size", "time_call", "verify",
 ]  # fmt: skip
 
 _HOMES = {
@@ -29,6 +32,9 @@ _HOMES = {
     "describe": "commands.describe",
     "generate": "commands.generate",
     "generate_project": "commands.generate",
+    "image": "commands.image",
+    "size": "commands.size",
+    "time_call": "commands.time_call",
     "verify": "commands.verify",
 }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from kernloom.errors import KernloomError, unknown
 from kernloom.files import read_toml, require_format
@@ -27,8 +27,10 @@ def _by_general_rules(preset: str, settings: Mapping[str, Setting]) -> dict[str,
     return values
 
 
-def preset_values(spec: Spec, preset: str, cpu: str, settings: Mapping[str, Setting]) -> dict[str, Choice]:
-    """Of the knobs among `settings`. A table such as `[fast.c]` overrides `[fast]` for one CPU."""
+def preset_values(
+    spec: Spec, preset: str, overrides: Sequence[str], settings: Mapping[str, Setting]
+) -> dict[str, Choice]:
+    """Of the knobs among `settings`. A table such as `[fast.c]` overrides `[fast]` for one CPU or board."""
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
     path = spec.path.with_suffix(".presets.toml")
@@ -37,9 +39,11 @@ def preset_values(spec: Spec, preset: str, cpu: str, settings: Mapping[str, Sett
         document = read_toml(path)
         require_format(document, _FORMAT, path)
         table = document.get(preset, values)
-        if not isinstance(table, dict) or not isinstance(table.get(cpu, {}), dict):
+        if not isinstance(table, dict) or not all(isinstance(table.get(name, {}), dict) for name in overrides):
             raise KernloomError(f"{path}: [{preset}] must be a table of knobs")
-        values = {name: value for name, value in table.items() if not isinstance(value, dict)} | table.get(cpu, {})
+        values = {name: value for name, value in table.items() if not isinstance(value, dict)}
+        for name in overrides:
+            values |= table.get(name, {})
     try:
         for name in values:
             # Other parameters may have knobs that these do not.

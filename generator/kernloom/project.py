@@ -11,7 +11,7 @@ from kernloom.variant import Request
 
 PROJECT = Path("kernloom.toml")
 _FORMAT = 1
-_TEXT_KEYS = ("output", "cpu", "preset", "prefix", "api")
+_TEXT_KEYS = ("output", "cpu", "preset", "prefix", "api", "board")
 
 
 def _request(table: dict[str, Any], folder: Path) -> Request:
@@ -30,7 +30,9 @@ def _request(table: dict[str, Any], folder: Path) -> Request:
     # A project may have been written on Windows.
     output, *specs = (path.replace("\\", "/") for path in (table["output"], *specs))
     optional = {key: table[key] for key in _TEXT_KEYS[1:] if key in table}
-    return Request(tuple(specs), folder / output, settings=settings, folder=folder, **optional)
+    return Request(
+        tuple(specs), folder / output, optional.pop("cpu", None), settings=settings, folder=folder, **optional
+    )
 
 
 def read_project(path: Path) -> list[Request]:

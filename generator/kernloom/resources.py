@@ -6,4 +6,5 @@ _PACKAGE = Path(__file__).resolve().parent
 _DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent.parent
 
 SPECS = _DATA / "specs"
+RUNTIME = _DATA / "runtime"
 TEMPLATES = _DATA / "templates"

@@ -29,3 +29,8 @@ def symbols_of(functions: Sequence[Function], prefix: str) -> dict[Function, str
     for function in sorted(functions, key=lambda function: not function.exported):
         symbols[function] = unique(f"{prefix}_{function.name}", [*symbols.values(), f"{prefix}_selftest"])
     return symbols
+
+
+def plain_word(text: str) -> str:
+    """Safe inside a C string, and one word in a report."""
+    return re.sub(r"[^\w.+-]+", "_", text, flags=re.ASCII)

@@ -6,8 +6,10 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+from kernloom.boards.description import find_board
 from kernloom.cpus import core_of
 from kernloom.errors import KernloomError, unknown
 from kernloom.ir.nodes import U64, Branch, Call, Node, reachable, walk
@@ -28,12 +30,32 @@ APIS = ("ebacs",)
 class Request:
     specs: tuple[str, ...]
     output: Path
-    cpu: str = DEFAULT_CPU
+    chosen_cpu: str | None = None
     preset: str = DEFAULT_PRESET
     settings: Mapping[str, Choice] = field(default_factory=dict)
     prefix: str | None = None
     api: str | None = None
     folder: Path = Path()  # where the path of a user's spec starts
+    board: str | None = None
+
+    @cached_property
+    def cpu(self) -> str:
+        if self.board and self.chosen_cpu:
+            raise KernloomError("a board has its own CPU, so give either --board or --cpu")
+        if self.board is not None:
+            return find_board(self.board, self.folder).core.name
+        return DEFAULT_CPU if self.chosen_cpu is None else self.chosen_cpu
+
+    @property
+    def preset_tables(self) -> list[str]:
+        """Those that override a preset, the weaker first."""
+        return [self.cpu, *([Path(self.board).stem] if self.board else [])]
+
+    def locator(self, name: str, suffix: str) -> str:
+        """A built-in name as it is, and a user's file by its path from the output folder."""
+        if not name.endswith(suffix):
+            return name
+        return Path(os.path.relpath((self.folder / name).resolve(), self.output.resolve())).as_posix()
 
 
 @dataclass
@@ -67,7 +89,7 @@ def settings_of(spec: Spec, cpu: str) -> dict[str, Setting]:
     """The spec's own settings, and those of the compiler's knobs that can change its code."""
     knobs, idle = dict(COMPILER_KNOBS), _idle_knobs(spec)
     if core_of(cpu) is None:
-        idle += ["schedule", "goal", "alignment", "conditionals"]
+        idle += ["schedule", "goal", "alignment", "conditionals", "code_memory"]
         knobs["layout"] = replace(knobs["layout"], choices=("native", *knobs["layout"].choices), default="native")
     knobs = {name: knob for name, knob in knobs.items() if name not in idle}
     if taken := set(spec.settings) & set(knobs):
@@ -97,12 +119,11 @@ def _variant(request: Request, name: str, known: dict[str, Setting]) -> Variant:
     known |= settings
     knobs = {n: setting for n, setting in settings.items() if setting.kind == "knob"}
     values = reference.values | {n: knob.default for n, knob in knobs.items() if knob.default is not None}
-    values |= preset_values(reference, request.preset, request.cpu, settings)
+    values |= preset_values(reference, request.preset, request.preset_tables, settings)
     values |= {n: knobs[n].parse(value) for n, value in request.settings.items() if n in knobs}
     check_api(reference, request.api)
     options = options_of({n: value for n, value in values.items() if n not in reference.settings})
-    if name.endswith(".py"):
-        name = Path(os.path.relpath(path.resolve(), request.output.resolve())).as_posix()
+    name = request.locator(name, ".py")
     return Variant(load_spec(path, values), reference, name, prefix_of(reference, request.prefix), values, options)
 
 

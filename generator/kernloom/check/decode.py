@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import capstone
 from capstone import arm
@@ -20,6 +21,16 @@ class Decoded:
     timed: Timed
     may_jump: bool
     moves_stack: bool
+
+
+class Slot(NamedTuple):
+    """One instruction's turn in the pipeline."""
+
+    address: int
+    size: int
+    cycles: int
+    jumps: bool = False
+    position: int = -1  # in the path, unless an IT block skipped it
 
 
 def _decoded(instruction: capstone.CsInsn) -> Decoded:
@@ -76,16 +87,20 @@ class Disassembly(dict[int, Decoded]):
             route.append(following)
         return route
 
-    def cycles(self, path: Sequence[int], pipeline: Pipeline) -> int:
-        """Of one call, from the addresses that it executed."""
-        total, before = pipeline.taken_branch, None  # for the return
-        for address, following in zip(path, [*path[1:], None], strict=True):
+    def slots(self, path: Sequence[int], pipeline: Pipeline) -> Iterator[Slot]:
+        """Each instruction of one call with its own cycles, from the addresses that the call executed."""
+        before = None
+        for position, (address, following) in enumerate(zip(path, [*path[1:], None], strict=True)):
             this = self[address]
-            total, before = total + pipeline.cycles(before, this.timed), this.timed
-            if following is not None and following != address + this.timed.size:
-                total += pipeline.taken_branch if this.may_jump else len(list(self._skipped(address, following)))
-                before = None
-        return total
+            is_straight = following == address + this.timed.size
+            jumps = following is None or (this.may_jump and not is_straight)
+            yield Slot(address, this.timed.size, pipeline.cycles(before, this.timed), jumps, position)
+            before = this.timed if is_straight else None
+            if following is not None and not is_straight:
+                yield from (Slot(skipped, self[skipped].timed.size, 1) for skipped in self._skipped(address, following))
+
+    def cycles(self, path: Sequence[int], pipeline: Pipeline) -> int:
+        return sum(slot.cycles + slot.jumps * pipeline.taken_branch for slot in self.slots(path, pipeline))
 
 
 @lru_cache(maxsize=2)

@@ -44,7 +44,7 @@ class Run:
     dead_stack: bytes = b""
     # Only a tracing emulator records these.
     path: list[int] = field(default_factory=list)
-    accesses: list[int] = field(default_factory=list)
+    accesses: dict[int, list[int]] = field(default_factory=dict)  # for each position in the path
     stack_bytes: int = 0
 
 
@@ -62,7 +62,8 @@ class Emulator:
         uc = self._uc = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
         uc.ctl_set_cpu_model(_MODELS[cpu])
         uc.mem_map(FLASH, _AREA, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
-        for start, size in ((RAM, _AREA), (_STACK, _STACK_SIZE), (_BUFFERS, _AREA)):
+        uc.mem_map(RAM, _AREA)
+        for start, size in ((_STACK, _STACK_SIZE), (_BUFFERS, _AREA)):
             uc.mem_map(start, size, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
         for address, data in image.contents.items():
             uc.mem_write(address, data)
@@ -85,7 +86,7 @@ class Emulator:
         if (status := uc.reg_read(arm_const.UC_ARM_REG_EPSR)) & _IT_STATE:
             uc.reg_write(arm_const.UC_ARM_REG_EPSR, status & ~_IT_STATE)
         if self._traces:
-            self._run.accesses.append(address)
+            self._run.accesses.setdefault(len(self._run.path) - 1, []).append(address)
         if address % min(size, 4) and (self._is_strict or self.disassembly[uc.reg_read(_PC)].timed.kind == "multiple"):
             self._stop("makes an unaligned access, which faults on silicon")
         if address < _BUFFERS:

@@ -95,5 +95,10 @@ class Harness:
                 raise self.failure(case, str(fault), placement, step.export) from None
         return runs
 
+    def traced_steps(self, case: Case) -> list[Run]:
+        """Of every call, those that make the contexts included."""
+        contexts: dict[str, bytes] = {}
+        return [self._step(step, ALIGNED, contexts, self.tracing) for step in steps_of(case)]
+
     def run(self, case: Case, placement: Placement = ALIGNED, emulator: Emulator | None = None) -> Run:
         return self.runs(case, placement, emulator)[-1]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from elftools.elf.constants import SH_FLAGS
-from elftools.elf.elffile import ELFFile
 
 from kernloom.check.toolchain import BuildError, Toolchain
+from kernloom.elf import open_elf
 from kernloom.output.frames import fill
 
 FLASH, RAM = 0x0800_0000, 0x2000_0000
@@ -30,9 +30,8 @@ class Image:
         return f"{address:#x}" if start is None else f"{self.functions[start]}+{address - start:#x}"
 
 
-def _load(path: Path) -> Image:
-    with path.open("rb") as stream:
-        elf = ELFFile(stream)
+def load_image(path: Path) -> Image:
+    with open_elf(path) as elf:
         sections = [section for section in elf.iter_sections() if section["sh_flags"] & SH_FLAGS.SHF_ALLOC]
         stored = {section["sh_addr"]: section.data() for section in sections if section["sh_type"] != "SHT_NOBITS"}
         table = elf.get_section_by_name(".symtab")
@@ -42,21 +41,28 @@ def _load(path: Path) -> Image:
             {symbol.name: symbol["st_value"] for symbol in defined},
             {s["st_value"] & ~1: s.name for s in defined if s["st_info"]["type"] == "STT_FUNC"},
             sum(map(len, stored.values())),
-            sum(section["sh_size"] for section in sections if section["sh_flags"] & SH_FLAGS.SHF_WRITE),
+            sum(section["sh_size"] for section in sections if section["sh_addr"] >= RAM),
         )
+
+
+def compile_all(toolchain: Toolchain, cpu: str, jobs: Sequence[tuple[Path, Sequence[str]]], folder: Path) -> list[Path]:
+    """Each job is a source and its flags. The objects go into `folder`."""
+    with ThreadPoolExecutor() as pool:
+        running = [
+            pool.submit(toolchain.compile, source, folder / f"{i}-{source.stem}.o", cpu, flags)
+            for i, (source, flags) in enumerate(jobs)
+        ]
+    return [job.result() for job in running]
 
 
 def build_image(
     toolchain: Toolchain, cpu: str, sources: Sequence[Path], flags: Sequence[str], keep: Sequence[str]
 ) -> Image:
-    with tempfile.TemporaryDirectory(prefix="kernloom-") as name, ThreadPoolExecutor() as pool:
-        folder = Path(name)
-        jobs = [
-            pool.submit(toolchain.compile, s, folder / f"{i}-{s.stem}.o", cpu, flags) for i, s in enumerate(sources)
-        ]
-        script = folder / "emulator.ld"
+    with tempfile.TemporaryDirectory(prefix="kernloom-") as name:
+        script = Path(name, "emulator.ld")
         script.write_text(fill("emulator.ld", flash=hex(FLASH), ram=hex(RAM)))
-        image = _load(toolchain.link([job.result() for job in jobs], folder / "image.elf", script, keep, cpu, flags))
+        objects = compile_all(toolchain, cpu, [(source, flags) for source in sources], script.parent)
+        image = load_image(toolchain.link(objects, script.with_suffix(".elf"), script, keep, cpu, flags))
     if missing := [symbol for symbol in keep if symbol not in image.symbols]:
         raise BuildError(f"the files define no global {missing[0]}; check --prefix and --api")
     return image

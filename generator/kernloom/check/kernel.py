@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kernloom.boards.description import Board
 from kernloom.check.calls import EbacsInterface, Interface, NativeInterface
 from kernloom.check.image import Image, build_image
 from kernloom.check.toolchain import Toolchain
@@ -53,7 +54,8 @@ class Implementation:
     selftest: Path | None = None
     header: Path | None = None
     context_sizes: Mapping[str, int] = field(default_factory=dict)
-    has_tables_in_ram: bool = False
+    may_use_ram: bool = False
+    settings: Mapping[str, Choice] = field(default_factory=dict)
     timing: Timing | None = None  # that it claims
 
     @property
@@ -92,11 +94,12 @@ def generated_kernel(folder: Path, manifest: Manifest, entry: Entry, spec: Spec)
         [folder / name for name in manifest.files if name in (f"{prefix}_thumb2.S", f"{prefix}_portable.c")],
         [*flags, f"-D{prefix.upper()}_FORCE_PORTABLE"],
         is_assembly=False,
+        settings=entry.settings,
         is_strict=is_strict,
         selftest=folder / f"{prefix}_selftest.c",
         header=folder / f"{prefix}.h",
         context_sizes={name: context.size for name, context in compiled.contexts.items()},
-        has_tables_in_ram=options.table_memory == "ram",
+        may_use_ram="ram" in (options.table_memory, options.code_memory),
     )
     found = [portable]
     if manifest.cpu != "c":
@@ -110,7 +113,7 @@ def generated_kernel(folder: Path, manifest: Manifest, entry: Entry, spec: Spec)
     return Kernel(spec, found)
 
 
-def _from_folder(folder: Path) -> list[Kernel]:
+def kernels_in(folder: Path) -> list[Kernel]:
     if not folder.is_dir():
         hint = "for your own files, add --spec SPEC" if folder.exists() else "it does not exist"
         raise KernloomError(f"{folder} is not a generated folder: {hint}")
@@ -147,5 +150,11 @@ def _from_sources(sources: Sources) -> Kernel:
     return Kernel(spec, [replace(own, context_sizes=dict.fromkeys(spec.contexts, _ROOM_FOR_A_FOREIGN_CONTEXT))])
 
 
+def on_board(implementation: Implementation, board: Board) -> Implementation:
+    if implementation.is_assembly:
+        board.require_core_for(implementation.core.name, implementation.sources[0])
+    return replace(implementation, core=board.core)
+
+
 def open_kernels(kernel: str | Path | Sources) -> list[Kernel]:
-    return [_from_sources(kernel)] if isinstance(kernel, Sources) else _from_folder(Path(kernel))
+    return [_from_sources(kernel)] if isinstance(kernel, Sources) else kernels_in(Path(kernel))

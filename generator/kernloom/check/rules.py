@@ -10,7 +10,7 @@ from random import Random
 from typing import NamedTuple
 
 from kernloom.check.calls import Call
-from kernloom.check.emulator import Fault
+from kernloom.check.emulator import Fault, Run
 from kernloom.check.harness import Failure, Harness
 from kernloom.check.plan import PLACEMENTS, Plan
 from kernloom.check.toolchain import BuildError, Toolchain
@@ -61,8 +61,14 @@ def streams(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | Non
     return Covered(f"{len(cases)} splits equal the one call, and leave the stream wiped") if cases else None
 
 
+def _trace(harness: Harness, *runs: Run) -> tuple[list[list[int]], list[list[int]]]:
+    """The instructions that take time, and the addresses of data."""
+    routes = [harness.tracing.disassembly.route(run.path) for run in runs]
+    return routes, [addresses for run in runs for addresses in run.accesses.values()]
+
+
 def wrong_tags(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
-    calls, route = 0, harness.tracing.disassembly.route
+    calls = 0
     for position, case in enumerate(c for c in harness.offered(plan.short + plan.long) if c.export.tag):
         bits = 8 * case.export.buffers[case.export.tag or ""].size(case.numbers)
         harness.run(forged(case, position * 37 % bits), PLACEMENTS[position % len(PLACEMENTS)])
@@ -74,7 +80,7 @@ def wrong_tags(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | 
         first = harness.run(forged(case, 0), emulator=harness.tracing)
         for bit in range(bits - 1, 0, -35 if plan.is_quick else -8):
             run = harness.run(forged(case, bit), emulator=harness.tracing)
-            if (route(run.path), run.accesses) != (route(first.path), first.accesses):
+            if _trace(harness, run) != _trace(harness, first):
                 raise harness.failure(forged(case, bit), "its timing tells which byte of the tag is wrong")
         calls += bits
     return Covered(f"{calls} refused, by the same path wherever the wrong bit was") if calls else None
@@ -121,9 +127,7 @@ def secrets_and_timing(harness: Harness, plan: Plan, toolchain: Toolchain) -> Co
             values = random_inputs(forward, case.numbers, Random(seed), is_extreme=seed % 2 == 1)
             fixed = {name: case.inputs.get(name, values[name]) for name in values if name not in secrets}
             runs = harness.runs(_with_inputs(case, values | fixed), emulator=harness.tracing)
-            traces.append(
-                ([harness.tracing.disassembly.route(run.path) for run in runs], [run.accesses for run in runs])
-            )
+            traces.append(_trace(harness, *runs))
         paths_differ, addresses_differ = (any(t[i] != traces[0][i] for t in traces) for i in (0, 1))
         found = Timing.BRANCHES if paths_differ else Timing.INDICES if addresses_differ else Timing.FIXED
         if own.timing is not None and found > own.timing:
@@ -161,14 +165,16 @@ def no_key_on_the_stack(harness: Harness, plan: Plan, toolchain: Toolchain) -> C
 
 def reentrant(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered:
     ram_bytes = harness.image.ram_bytes
-    if ram_bytes and not harness.implementation.has_tables_in_ram:
+    if ram_bytes and not harness.implementation.may_use_ram:
         raise Failure(f"{harness.implementation.name}: it has {ram_bytes} bytes of static RAM")
     for case in harness.offered(plan.typical):
         try:
             harness.run(case, emulator=harness.interrupted)
         except Failure:
             raise harness.failure(case, "it keeps data below sp, where an interrupt overwrites it") from None
-    return Covered(f"registers preserved, {'tables in' if ram_bytes else 'no static'} RAM, nothing kept below sp")
+    return Covered(
+        f"registers preserved, {'the static RAM asked for' if ram_bytes else 'no static RAM'}, nothing kept below sp"
+    )
 
 
 def self_test(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:

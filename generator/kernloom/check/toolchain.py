@@ -75,5 +75,5 @@ def find_toolchain(name: str | None = None) -> Toolchain:
     if name not in TOOLCHAINS:
         raise unknown("toolchain", name, TOOLCHAINS)
     if name == "gcc" and not shutil.which(_GCC):
-        raise KernloomError(f"{_GCC} is not on the path")
+        raise KernloomError(f"{_GCC} is not on the path; on Debian or Ubuntu: sudo apt install gcc-arm-none-eabi")
     return Toolchain(name)

@@ -12,8 +12,8 @@ from typing import Any
 import click
 
 import kernloom
-from kernloom.cli import options, reports
-from kernloom.settings import DEFAULT_CPU, DEFAULT_PRESET, PRESETS
+from kernloom.cli import board_reports, options, reports
+from kernloom.settings import DEFAULT_PRESET, PRESETS
 
 
 @contextmanager
@@ -39,16 +39,19 @@ def kernloom_command() -> None:
 @kernloom_command.command("list")
 @click.argument("spec", required=False)
 @options.cpu_option
+@options.board_option
 @options.set_option
 @options.json_option
-def list_command(spec: str | None, cpu: str | None, settings: tuple[str, ...], as_json: bool) -> None:
+def list_command(
+    spec: str | None, cpu: str | None, board: str | None, settings: tuple[str, ...], as_json: bool
+) -> None:
     """Show the specs and CPUs, or one spec's functions and settings."""
     if spec is None:
         catalogue = kernloom.catalogue()
         _report(as_json, asdict(catalogue), reports.catalogue(catalogue))
         return
     with _working():
-        description = kernloom.describe(spec, cpu=cpu or DEFAULT_CPU, parameters=options.parse_settings(settings))
+        description = kernloom.describe(spec, cpu=cpu, board=board, parameters=options.parse_settings(settings))
     _report(as_json, asdict(description), reports.description(description))
 
 
@@ -66,6 +69,7 @@ def _check_project(as_json: bool) -> int:
 @click.argument("specs", metavar="[SPEC]...", nargs=-1)
 @click.option("-o", "--output", metavar="DIR", help="The folder to write.")
 @options.cpu_option
+@options.board_option
 @click.option("--preset", metavar="|".join(PRESETS), help=f"[default: {DEFAULT_PRESET}]")
 @options.set_option
 @options.prefix_option
@@ -99,7 +103,10 @@ def generate_command(
         folders = (
             [kernloom.generate(specs, output, **request, **common)] if specs else kernloom.generate_project(**common)
         )
-        benches = [kernloom.bench(folder.output, toolchain=toolchain) if then_bench else None for folder in folders]
+        benches = [
+            kernloom.bench(folder.output, board=given["board"], toolchain=toolchain) if then_bench else None
+            for folder in folders
+        ]
     documents, lines = [], list[str]()
     for folder, bench in zip(folders, benches, strict=True):
         documents.append(asdict(folder) | ({"bench": reports.bench_document(bench)} if bench else {}))
@@ -129,13 +136,47 @@ def verify_command(vectors: tuple[str, ...], quick: bool, toolchain: str | None,
 
 @kernloom_command.command("bench")
 @options.kernel_options
+@options.board_option
 @options.toolchain_option
 @options.json_option
-def bench_command(toolchain: str | None, as_json: bool, **kernel: Any) -> None:
+def bench_command(board: str | None, toolchain: str | None, as_json: bool, **kernel: Any) -> None:
     """Show modelled cycles, flash and stack, beside the portable C at -O3.
 
     KERNEL is a generated folder, or your own files with --spec.
     """
     with _working():
-        report = kernloom.bench(options.kernel_of(**kernel), toolchain=toolchain)
+        report = kernloom.bench(options.kernel_of(**kernel), board=board, toolchain=toolchain)
     _report(as_json, reports.bench_document(report), reports.bench(report))
+
+
+@kernloom_command.command("image")
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
+@click.option("--board", metavar="BOARD", required=True, help="A name from `kernloom list`, or a .toml description.")
+@click.option("-o", "--output", metavar="FILE.elf", required=True, help="A .bin and a .hex go beside it.")
+@click.option("--run", is_flag=True, help="Run it in QEMU, and exit with its verdict.")
+@click.option("--flash", is_flag=True, help="Program a board through OpenOCD.")
+@click.option("--port", metavar="PORT", help="Read the report from this serial port, and exit with its verdict.")
+@click.option("--timeout", type=click.FloatRange(0, 86_400, min_open=True), default=60, help="Seconds. [default: 60]")
+@click.option("--force", is_flag=True, help="Overwrite files that are not Kernloom's images.")
+@options.toolchain_option
+@options.json_option
+def image_command(as_json: bool, **given: Any) -> int:
+    """Link generated folders into a test image that checks and times them on a board."""
+    with _working():
+        report = kernloom.image(**given)
+    _report(as_json, asdict(report), board_reports.image(report))
+    for outcome in (outcome for outcome in (report.qemu, report.hardware) if outcome and outcome.problem):
+        click.echo(f"kernloom: {outcome.problem}", err=True)
+    return int(not report.ok)
+
+
+@kernloom_command.command("size")
+@click.argument("elf", metavar="FILE.elf")
+@click.argument("other", metavar="[OTHER.elf]", required=False)
+@options.board_option
+@options.json_option
+def size_command(elf: str, other: str | None, board: str | None, as_json: bool) -> int:
+    """Show what takes a firmware's flash and RAM, or how a second build differs from it."""
+    report = kernloom.size(elf, other, board=board)
+    _report(as_json, asdict(report), board_reports.size(report))
+    return int(not report.ok)

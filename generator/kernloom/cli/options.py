@@ -15,6 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 cpu_option = click.option("--cpu", metavar="CPU", help=f"The core, or c for portable C alone. [default: {DEFAULT_CPU}]")
+board_option = click.option("--board", metavar="BOARD", help="A name from `kernloom list`, or a .toml description.")
 prefix_option = click.option("--prefix", metavar="P", help="Start of every C name. [default: the spec's name]")
 api_option = click.option("--api", metavar="ebacs", help="The interface of SUPERCOP and the NIST competition.")
 set_option = click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="See `kernloom list SPEC`.")

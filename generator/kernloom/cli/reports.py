@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from kernloom.commands.verify import VerifyReport
 
 
-def _table(rows: Sequence[Sequence[str]], left: int) -> Iterator[str]:
+def table(rows: Sequence[Sequence[str]], left: int) -> Iterator[str]:
     """The first `left` columns are text, and the others numbers."""
+    rows = [[*row, *[""] * (max(map(len, rows)) - len(row))] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = [
@@ -28,8 +29,9 @@ def _table(rows: Sequence[Sequence[str]], left: int) -> Iterator[str]:
 
 def catalogue(listed: Catalogue) -> Iterator[str]:
     yield "Specs (`kernloom list SPEC` shows one's settings):"
-    yield from _table(list(listed.specs.items()), left=2)
+    yield from table(list(listed.specs.items()), left=2)
     yield f"CPUs: {', '.join(listed.cpus)}"
+    yield f"Boards: {', '.join(listed.boards)}"
     yield f"Presets: {', '.join(listed.presets)}"
 
 
@@ -59,7 +61,7 @@ def generated(folder: Generated, with_costs: bool) -> Iterator[str]:
 def verified(report: VerifyReport) -> Iterator[str]:
     for (spec, implementation), checks in groupby(report.checks, key=lambda check: (check.spec, check.implementation)):
         yield f"{spec}, {implementation}"
-        yield from _table([("note" if c.is_warning else "ok", c.name, c.covered) for c in checks], left=3)
+        yield from table([("note" if c.is_warning else "ok", c.name, c.covered) for c in checks], left=3)
     yield from (f"Note: {note}." for note in report.notes)
     yield f"{'Passed' if report.ok else 'FAILED'}, built with {report.toolchain} and run in an emulator."
 
@@ -96,6 +98,12 @@ def bench(report: BenchReport) -> Iterator[str]:
     for case in sorted(report.cases, key=lambda case: [c.function for c in report.cases].index(case.function)):
         arguments = " ".join([*(f"{name}={value}" for name, value in case.arguments.items()), case.label])
         rows.append([case.function, arguments, *figures(case.cycles, case.c_cycles)])
+        if case.microseconds:
+            rows[-1] += [
+                f"{case.microseconds:,.1f}",
+                f"{case.bytes_per_second or 0:,.0f}" * bool(case.bytes_per_second),
+            ]
+    rows[0] += ["microseconds", "bytes a second"] * bool(report.board)
     for function, unit, rate, c_rate in _rates(report.cases):
         rows.append([function, unit, *figures(rate, c_rate, digits=1)])
     rows.append(["flash", "bytes", *figures(report.flash_bytes, report.c_flash_bytes, ratio=False)])
@@ -103,5 +111,8 @@ def bench(report: BenchReport) -> Iterator[str]:
     rows += [
         ["static RAM", "bytes", *figures(report.ram_bytes, report.c_flash_bytes and report.ram_bytes, ratio=False)]
     ] * bool(report.ram_bytes)
-    yield f"Cycles on {report.cpu}, modelled at zero wait states; built with {report.toolchain}."
-    yield from _table(rows, left=2)
+    where = f"{report.cpu}, modelled at zero wait states"
+    if report.clock_hz:
+        where = f"{report.board} at {report.clock_hz / 1e6:g} MHz, modelled with its wait states and warm caches"
+    yield f"Cycles on {where}; built with {report.toolchain}."
+    yield from table(rows, left=2)

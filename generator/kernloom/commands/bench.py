@@ -7,11 +7,13 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from kernloom.boards.description import Board, find_board
+from kernloom.boards.wait_states import cycles_on
 from kernloom.check.harness import Harness
-from kernloom.check.kernel import Implementation, Sources, open_kernels
+from kernloom.check.kernel import Implementation, Sources, on_board, open_kernels
 from kernloom.check.toolchain import Toolchain, find_toolchain
 from kernloom.spec.cases import benchmark_case, benchmarks_of, forged, random_case, typical_numbers
-from kernloom.spec.model import Case
+from kernloom.spec.model import Case, Export
 
 _BASELINE = "-O3"
 
@@ -23,6 +25,8 @@ class Timing:
     cycles: int
     label: str  # of its input, if that is not random
     c_cycles: int | None  # of the portable C, where there is assembly to compare it with
+    microseconds: float | None = None  # on a board
+    bytes_per_second: float | None = None
 
     def as_json(self) -> dict[str, Any]:
         """`length` is always there: the first number that the function takes, whatever its name."""
@@ -34,6 +38,8 @@ class Timing:
             "input": self.label or "random",
             "cycles": self.cycles,
             "c_cycles": self.c_cycles,
+            "microseconds": self.microseconds,
+            "bytes_per_second": self.bytes_per_second,
         }
 
 
@@ -42,6 +48,8 @@ class BenchReport:
     cpu: str
     toolchain: str
     implementation: str
+    board: str | None = None
+    clock_hz: int | None = None
     flash_bytes: int = 0
     stack_bytes: int = 0
     ram_bytes: int = 0  # static
@@ -58,11 +66,13 @@ class _Measured:
     ram_bytes: int
 
 
-def _measure(implementation: Implementation, cases: list[Case], toolchain: Toolchain) -> _Measured:
+def _measure(implementation: Implementation, cases: list[Case], toolchain: Toolchain, board: Board | None) -> _Measured:
     """Every timed call is also checked: a wrong kernel has no speed."""
+    implementation = on_board(implementation, board) if board else implementation
     harness = Harness(implementation, implementation.build(toolchain, _BASELINE))
     runs = [harness.run(case, emulator=harness.tracing) for case in cases]
-    cycles = [harness.tracing.disassembly.cycles(run.path, implementation.core.pipeline) for run in runs]
+    code, pipeline = harness.tracing.disassembly, implementation.core.pipeline
+    cycles = [cycles_on(board, run, code) if board else code.cycles(run.path, pipeline) for run in runs]
     # Tails and refusals may go deeper than the timed cases do.
     others = [
         random_case(export, typical_numbers(export, 39), Random(0))
@@ -75,17 +85,28 @@ def _measure(implementation: Implementation, cases: list[Case], toolchain: Toolc
     return _Measured(cycles, harness.image.flash_bytes, max(run.stack_bytes for run in runs), harness.image.ram_bytes)
 
 
-def bench(kernel: str | Path | Sources, *, toolchain: str | None = None) -> BenchReport:
+def _data_bytes(export: Export, numbers: dict[str, int]) -> int:
+    """What a call works through: its inputs of varying length, and what it changes in place."""
+    read = [kind for kind in export.buffers.values() if kind.is_read]
+    return sum(kind.size(numbers) for kind in read if isinstance(kind.length, str) or kind.is_written)
+
+
+def bench(
+    kernel: str | Path | Sources, *, board: str | Path | None = None, toolchain: str | None = None
+) -> BenchReport:
     """Raises CheckError if a timed call gives a wrong result."""
     kernels, tools = open_kernels(kernel), find_toolchain(toolchain)
     first = kernels[0].implementations[0]
     report = BenchReport(first.core.name, tools.version, first.name)
+    described = None if board is None else find_board(board)
+    if described:
+        report.cpu, report.board, report.clock_hz = described.core.name, described.name, described.clock_hz
     for one in kernels:
         main, *others = one.implementations
         benchmarks = [b for b in benchmarks_of(one.spec) if main.interface.offers(b.export)]
         cases = [benchmark_case(benchmark) for benchmark in benchmarks]
-        measured = _measure(main, cases, tools)
-        baseline = _measure(others[0], cases, tools) if main.is_assembly and others else None
+        measured = _measure(main, cases, tools, described)
+        baseline = _measure(others[0], cases, tools, described) if main.is_assembly and others else None
         report.flash_bytes += measured.flash_bytes
         report.ram_bytes += measured.ram_bytes
         report.stack_bytes = max(report.stack_bytes, measured.stack_bytes)
@@ -103,4 +124,8 @@ def bench(kernel: str | Path | Sources, *, toolchain: str | None = None) -> Benc
                     c_cycles,
                 )
             )
+            if described:
+                timing, export = report.cases[-1], benchmark.export
+                timing.microseconds = 1e6 * timing.cycles / described.clock_hz
+                timing.bytes_per_second = 1e6 * _data_bytes(export, benchmark.numbers) / timing.microseconds or None
     return report

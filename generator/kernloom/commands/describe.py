@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernloom.boards.description import built_in_boards
 from kernloom.cpus import CPUS
 from kernloom.presets import preset_values
-from kernloom.settings import DEFAULT_CPU, PRESETS, Choice
+from kernloom.settings import PRESETS, Choice
 from kernloom.spec.loader import built_in_specs, find_spec, load_spec
 from kernloom.targets.c.prototypes import prototype
-from kernloom.variant import settings_of
+from kernloom.variant import Request, settings_of
 
 
 @dataclass
@@ -43,15 +44,21 @@ class SpecDescription:
 
 def catalogue() -> Catalogue:
     titles = {name: load_spec(path, purpose="list").title for name, path in built_in_specs().items()}
-    return Catalogue(titles, list(CPUS), [], list(PRESETS))
+    return Catalogue(titles, list(CPUS), list(built_in_boards()), list(PRESETS))
 
 
 def describe(
-    spec: str | Path, *, cpu: str = DEFAULT_CPU, parameters: Mapping[str, Choice] | None = None
+    spec: str | Path,
+    *,
+    cpu: str | None = None,
+    board: str | None = None,
+    parameters: Mapping[str, Choice] | None = None,
 ) -> SpecDescription:
+    request = Request((), Path(), cpu, board=board)
+    cpu = request.cpu
     loaded = load_spec(find_spec(str(spec)), parameters, "list")
     settings = settings_of(loaded, cpu)
-    presets = {preset: preset_values(loaded, preset, cpu, settings) for preset in PRESETS}
+    presets = {preset: preset_values(loaded, preset, request.preset_tables, settings) for preset in PRESETS}
     described = [
         SettingDescription(
             name, s.kind, list(s.choices), s.help, {p: v.get(name, s.default) for p, v in presets.items()}, s.takes_file

@@ -15,7 +15,7 @@ from kernloom.output.folder import Update, apply_updates, differences, refuse_lo
 from kernloom.output.manifest import read_manifest
 from kernloom.output.render import Rendered, render
 from kernloom.project import PROJECT, read_project
-from kernloom.settings import DEFAULT_CPU, DEFAULT_PRESET, Choice
+from kernloom.settings import DEFAULT_PRESET, Choice
 from kernloom.variant import Request
 from kernloom.version import __version__
 
@@ -72,7 +72,8 @@ def generate(
     specs: str | Path | Sequence[str | Path],
     output: str | Path,
     *,
-    cpu: str = DEFAULT_CPU,
+    cpu: str | None = None,
+    board: str | Path | None = None,
     preset: str = DEFAULT_PRESET,
     settings: Mapping[str, Choice] | None = None,
     prefix: str | None = None,
@@ -83,7 +84,9 @@ def generate(
 ) -> Generated:
     """Each spec is a built-in name or the path of a .py file."""
     names = (str(specs),) if isinstance(specs, str | Path) else tuple(map(str, specs))
-    request = Request(names, Path(output), cpu, preset, settings or {}, prefix, api)
+    request = Request(
+        names, Path(output), cpu, preset, settings or {}, prefix, api, board=None if board is None else str(board)
+    )
     return _generate([render(request)], verify, force, toolchain)[0]
 
 

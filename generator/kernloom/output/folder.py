@@ -19,7 +19,7 @@ from kernloom.output.manifest import MANIFEST, digest, read_manifest
 @dataclass
 class Update:
     folder: Path
-    writes: dict[str, str]
+    writes: Mapping[str, str | bytes]
     removals: list[str]
 
     @property
@@ -71,7 +71,7 @@ def _apply(update: Update, undo: ExitStack, cleanup: ExitStack) -> None:
     staging = Path(tempfile.mkdtemp(prefix=".kernloom-", dir=folder))
     cleanup.callback(shutil.rmtree, staging)
     for name, text in update.writes.items():
-        (staging / name).write_bytes(text.encode("ascii"))
+        (staging / name).write_bytes(text if isinstance(text, bytes) else text.encode("ascii"))
     for name in update.names:
         if (folder / name).exists():
             os.replace(folder / name, staging / f"{name}.old")

@@ -46,6 +46,7 @@ class Manifest:
     api: str | None
     specs: list[Entry]
     files: dict[str, str]  # each one's SHA-256, with LF line ends
+    board: str | None = None  # whose presets were used
 
     def text(self) -> str:
         return json.dumps({"format": _FORMAT, **asdict(self)}, indent=2) + "\n"
@@ -57,7 +58,15 @@ def manifest_of(request: Request, variants: list[Variant], files: Mapping[str, s
         for v in variants
     ]
     hashes = {name: digest(text) for name, text in sorted(files.items())}
-    return Manifest(__version__, request.cpu, request.preset, request.api, entries, hashes)
+    return Manifest(
+        __version__,
+        request.cpu,
+        request.preset,
+        request.api,
+        entries,
+        hashes,
+        request.board and request.locator(request.board, ".toml"),
+    )
 
 
 def _field(table: Any, name: str, *types: type) -> Any:
@@ -86,7 +95,15 @@ def _parse(document: Any) -> Manifest:
         if not re.fullmatch(r"\w[\w.]*", name):
             raise ValueError(f"{name!r} is not the name of a generated file")
     version, cpu, preset = (_field(document, name, str) for name in ("version", "cpu", "preset"))
-    return Manifest(version, cpu, preset, _field(document, "api", str, nothing), entries, files)
+    return Manifest(
+        version,
+        cpu,
+        preset,
+        _field(document, "api", str, nothing),
+        entries,
+        files,
+        _field(document, "board", str, nothing),
+    )
 
 
 def read_manifest(folder: Path) -> Manifest | None:

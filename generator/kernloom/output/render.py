@@ -34,7 +34,8 @@ class Rendered:
 
 def _command(request: Request, variants: list[Variant]) -> str:
     words = ["kernloom", "generate", *(variant.locator for variant in variants)]
-    words += ["--cpu", request.cpu, "--preset", request.preset]
+    words += ["--board", request.locator(request.board, ".toml")] if request.board else ["--cpu", request.cpu]
+    words += ["--preset", request.preset]
     values = {name: value for variant in variants for name, value in variant.settings.items()}
     words += [word for name in sorted(request.settings) for word in ("--set", f"{name}={values[name]}")]
     words += ["--prefix", request.prefix] if request.prefix else []

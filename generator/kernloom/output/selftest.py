@@ -63,7 +63,7 @@ def _call(step: Case) -> SelfTestCall:
     return call
 
 
-def selftests(spec: Spec) -> list[SelfTest]:
+def selftest_cases(spec: Spec) -> list[Case]:
     cases = with_inverses(spec, spec.known_answers)
     for export in (
         export for export in spec.exports.values() if export.stands_alone and (export.outputs or export.tag)
@@ -71,4 +71,8 @@ def selftests(spec: Spec) -> list[SelfTest]:
         case = random_case(export, typical_numbers(export, _LENGTH), Random(0))
         cases += [case, forged(case, 0)] if export.tag else [case]
         cases += [replace(case, pieces=[3, _LENGTH - 3], source="streamed")] if export.streaming else []
-    return [SelfTest(case, [_call(step) for step in steps_of(case)]) for case in cases]
+    return cases
+
+
+def selftests(spec: Spec) -> list[SelfTest]:
+    return [SelfTest(case, [_call(step) for step in steps_of(case)]) for case in selftest_cases(spec)]

@@ -34,6 +34,7 @@ class Options:
         "none",
     )
     table_memory: str = _knob("where tables lie; RAM has no wait states and no cache", "flash", "ram")
+    code_memory: str = _knob("where the assembly lies; ram needs .RamFunc in the linker script", "flash", "ram")
     conditionals: str = _knob("a short branch stays one, or becomes an IT block", "branch", "it")
     inline: str = _knob(
         "which shared routines are inlined: none, those that call others, or all", "none", "outer", "all"

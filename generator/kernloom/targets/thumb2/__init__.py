@@ -28,7 +28,7 @@ def finish(procedures: Sequence[Procedure], core: Core, options: Options, prefix
     for procedure in procedures:
         merge_neighbours(procedure, options.goal)
         listings[procedure.name] = lay_out(procedure, add_frame(procedure))
-    return Program(core, prefix, listings, options.table_memory == "ram")
+    return Program(core, prefix, listings, options.table_memory == "ram", options.code_memory == "ram")
 
 
 def compile_for_thumb2(exports: list[Function], core: Core, options: Options, prefix: str) -> Program:

@@ -17,6 +17,7 @@ class Program:
     prefix: str
     listings: dict[str, Listing]
     has_tables_in_ram: bool = False
+    has_code_in_ram: bool = False
     tables: dict[Table, str] = field(init=False)  # each with its symbol
 
     def __post_init__(self) -> None:

@@ -1,0 +1,1 @@
+"""Boards: their descriptions, their flash timing, and the test images that run on them."""

@@ -1,0 +1,121 @@
+"""The tables that drive a test image: rows of calls, their arguments, and what the specs say that they give."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from random import Random
+from typing import NamedTuple
+
+from kernloom.check.kernel import Implementation
+from kernloom.errors import KernloomError
+from kernloom.output.selftest import selftest_cases
+from kernloom.spec.arguments import UNWRITTEN, Wipes
+from kernloom.spec.cases import benchmark_case, benchmarks_of, random_case, typical_numbers
+from kernloom.spec.model import Case
+from kernloom.spec.steps import memory_of, steps_of
+from kernloom.text import plain_word
+
+_MOST_ARGUMENTS, _GUARD = 12, 8  # as in the harness
+
+
+class Argument(NamedTuple):
+    kind: str
+    value: int
+    misalignment: int = 0
+    given: int | None = None  # where it starts in the pool
+    context: int | None = None
+    crc: int = 0
+
+
+class Call(NamedTuple):
+    symbol: str
+    first_argument: int
+    argument_count: int
+    status: int | None
+
+
+@dataclass
+class Row:
+    title: str
+    calls: range
+    implementation: Implementation
+    case: Case | None = None  # of a timed row, whose figures are those of the last call
+
+
+@dataclass
+class ImageCases:
+    rows: list[Row] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    arguments: list[Argument] = field(default_factory=list)
+    pool: bytes = b""  # every input once
+    arena_bytes: int = 0
+    context_bytes: int = 0
+    _starts: dict[tuple[Argument, ...], int] = field(default_factory=dict)  # calls share equal arguments
+
+    def _pooled(self, data: bytes) -> int | None:
+        if data == UNWRITTEN * len(data):
+            return None
+        if data not in self.pool:
+            self.pool += data
+        return self.pool.index(data)
+
+    def _add_call(self, step: Case, own: Implementation, misalignment: int) -> None:
+        sizes, export = own.context_sizes, step.export
+        memory = memory_of(step, {name: UNWRITTEN * size for name, size in sizes.items()}, sizes)
+        places = {name: sum(list(sizes.values())[:i]) for i, name in enumerate(sizes)}
+        if len(export.arguments) > _MOST_ARGUMENTS:
+            raise KernloomError(f"a test image passes at most {_MOST_ARGUMENTS} arguments, and {export.name} has more")
+        status = (step.status or 0) if export.returns_status else None
+        arguments = []
+        for name in export.arguments:
+            if name in export.contexts:
+                kind, size = export.contexts[name], len(memory[name])
+                check = "CHECKED_BUFFER" if isinstance(kind, Wipes) and not step.status else "BUFFER"
+                arguments.append(Argument(check, size, 0, None, places[kind.context.name], zlib.crc32(bytes(size))))
+            elif name in memory:
+                data, offset = memory[name], misalignment * export.buffers[name].element.size % 4
+                crc = zlib.crc32(step.outputs.get(name, data))  # an input has to stay as it is
+                arguments.append(Argument("CHECKED_BUFFER", len(data), offset, self._pooled(data), None, crc))
+            else:
+                arguments.append(Argument("NUMBER", step.numbers[name]))
+        if (key := tuple(arguments)) not in self._starts:
+            self._starts[key] = len(self.arguments)
+            self.arguments += arguments
+        self.calls.append(Call(own.interface.symbol(export), self._starts[key], len(arguments), status))
+        self.arena_bytes = max(self.arena_bytes, sum(len(data) + 2 * _GUARD + 16 for data in memory.values()))
+        self.context_bytes = max(self.context_bytes, sum(sizes.values()))
+
+    def _add_calls(self, steps: Sequence[Case], own: Implementation, misalignment: int = 0) -> range:
+        for step in steps:
+            self._add_call(step, own, misalignment)
+        return range(len(self.calls) - len(steps), len(self.calls))
+
+    def _add_timed(self, case: Case, own: Implementation, label: str = "") -> None:
+        steps = steps_of(case)
+        calls, timed = self._add_calls(steps, own), {row.title.split()[0] for row in self.rows if row.case}
+        for position, step in enumerate(steps):
+            symbol = own.interface.symbol(step.export)
+            if step is case or (symbol not in timed and not step.status):
+                numbers = [f"{name}={n}" for name, n in step.numbers.items() if name in step.export.arguments]
+                title = " ".join([symbol, *numbers, plain_word(label) * (step is case)]).rstrip()
+                self.rows.append(Row(title, calls[: position + 1], own, case))
+                timed.add(symbol)
+
+    def add(self, own: Implementation) -> None:
+        """The self-test's cases, aligned and not; then the benchmarks, and each function that those leave out."""
+        cases, first = selftest_cases(own.spec), len(self.calls)
+        for position, case in enumerate(cases):
+            self._add_calls(steps_of(case), own, 1 + position % 3)
+        title = f"{self.calls[first].symbol.removesuffix(steps_of(cases[0])[0].export.name)}* {len(cases)} cases, aligned and not"
+        self.rows.append(Row(title, range(first, len(self.calls)), own))
+        benchmarks = benchmarks_of(own.spec)
+        for export in (export for export in own.exports if export.stands_alone):
+            for benchmark in (benchmark for benchmark in benchmarks if benchmark.export is export):
+                self._add_timed(benchmark_case(benchmark), own, benchmark.label)
+            case = random_case(export, typical_numbers(export, 64), Random(0), longest_direct=0)
+            if not any(row.title.split()[0] == own.interface.symbol(export) for row in self.rows):
+                self._add_timed(case, own)
+            if export.streaming:
+                self._add_timed(replace(case, pieces=[case.numbers[export.streaming[1].numbers[0]]]), own)

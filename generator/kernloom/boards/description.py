@@ -1,0 +1,108 @@
+"""A board's description file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kernloom.errors import KernloomError, unknown
+from kernloom.files import read_toml, require_format
+from kernloom.resources import RUNTIME
+from kernloom.targets.thumb2.cores import CORES, Core
+
+_FORMAT = 1
+_KEYS = ("format", "title", "cpu", "clock_hz", "sources", "memory", "flash_interface", "qemu", "openocd")
+
+
+class Memory(NamedTuple):
+    origin: int
+    bytes: int
+
+    def holds(self, address: int) -> bool:
+        return 0 <= address - self.origin < self.bytes
+
+
+class FlashInterface(NamedTuple):
+    wait_states: int = 0
+    line_bytes: int = 4
+    prefetch_from_byte: int = 0  # the next line is read once the core has fetched this far into a line
+    instruction_cache_lines: int = 0
+    data_cache_lines: int = 0
+
+
+@dataclass
+class Board:
+    name: str
+    title: str
+    core: Core
+    clock_hz: int
+    sources: list[Path]
+    memory: dict[str, Memory]  # with at least flash and ram
+    flash_interface: FlashInterface
+    qemu_machine: str | None
+    qemu_serial: int  # which of the machine's serial ports has the report, from 1
+    openocd_files: list[str]
+
+    def require_core_for(self, cpu: str, what: object) -> None:
+        if cpu in CORES and not CORES[cpu].features <= self.core.features:
+            raise KernloomError(
+                f"{what} is for {cpu}, but {self.name} has a {self.core.name}; generate it with --board"
+            )
+
+
+def built_in_boards() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((RUNTIME / "boards").glob("*.toml"))}
+
+
+def _get(table: Any, key: str, type: type, default: Any = ...) -> Any:
+    value = table.get(key, default) if isinstance(table, dict) else ...
+    if value is ... or (
+        value is not default and (not isinstance(value, type) or (isinstance(value, int) and value < 0))
+    ):
+        kind = {int: "a whole number", str: "a string", list: "a list", dict: "a table"}[type]
+        raise KernloomError(f"{key} must be given as {kind}")
+    return value
+
+
+def _board(path: Path, document: dict[str, Any]) -> Board:
+    interface, qemu = _get(document, "flash_interface", dict, {}), _get(document, "qemu", dict, {})
+    for table, keys in ((document, _KEYS), (interface, FlashInterface._fields), (qemu, ("machine", "serial"))):
+        if extra := set(table) - set(keys):
+            raise unknown("key", min(extra), keys)
+    if (cpu := _get(document, "cpu", str)) not in CORES:
+        raise unknown("CPU", cpu, CORES)
+    regions = _get(document, "memory", dict)
+    tables = {name: _get(regions, name, dict) for name in ("flash", "ram", *regions)}
+    sources = [path.parent / str(name).replace("\\", "/") for name in _get(document, "sources", list)]
+    if missing := [source for source in sources if not source.is_file()]:
+        raise KernloomError(f"its source {missing[0]} does not exist")
+    board = Board(
+        path.stem,
+        _get(document, "title", str, path.stem),
+        CORES[cpu],
+        _get(document, "clock_hz", int),
+        sources,
+        {name: Memory(_get(table, "origin", int), _get(table, "bytes", int)) for name, table in tables.items()},
+        FlashInterface(**{key: _get(interface, key, int) for key in interface}),
+        _get(qemu, "machine", str, None),
+        _get(qemu, "serial", int, 1),
+        list(map(str, _get(_get(document, "openocd", dict, {}), "files", list, []))),
+    )
+    if not board.clock_hz or board.flash_interface.line_bytes < 4:
+        raise KernloomError("clock_hz must be above 0, and line_bytes at least 4")
+    return board
+
+
+def find_board(name: str | Path, folder: Path = Path()) -> Board:
+    """A built-in name, or the path of a description."""
+    boards, name = built_in_boards(), str(name)
+    if not name.endswith(".toml") and name not in boards:
+        raise unknown("board", name, [*boards, "or the path of a .toml file"])
+    path = boards.get(name, folder / name)
+    document = read_toml(path)
+    require_format(document, _FORMAT, path)
+    try:
+        return _board(path, document)
+    except KernloomError as error:
+        raise KernloomError(f"{path}: {error}") from None

@@ -1,0 +1,121 @@
+"""Cycles on a board: the core's own timing, delayed wherever code or data has to wait for flash.
+
+docs/boards.md lists the rules, and compares them with figures from silicon.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+
+from kernloom.boards.description import Board, FlashInterface
+from kernloom.check.decode import Disassembly, Slot
+from kernloom.check.emulator import Run
+from kernloom.check.image import RAM
+
+_FETCH_AHEAD = 12  # bytes: three words, counted from the instruction that is executing
+_FETCH_TO_EXECUTE = 2  # cycles from asking for a word until it can execute, which is also what a branch costs
+_CALLER = RAM - 0x100  # somewhere else in flash
+_SYSTEM_BUS_FETCH = 2  # cycles for each word of code in RAM
+
+
+class _Cache:
+    """Fully associative. The line that was used longest ago makes room."""
+
+    def __init__(self, lines: int) -> None:
+        self._capacity, self.lines = lines, OrderedDict[int, None]()
+
+    def use(self, line: int) -> None:
+        self.lines[line] = None
+        self.lines.move_to_end(line)
+        if len(self.lines) > self._capacity:
+            self.lines.popitem(last=False)
+
+
+class _Flash:
+    """Reads one line at a time. While the core works through a line of code, it reads the next."""
+
+    def __init__(self, interface: FlashInterface) -> None:
+        self._interface = interface
+        self._code, self._data = _Cache(interface.instruction_cache_lines), _Cache(interface.data_cache_lines)
+        self._free_at = 0
+        self._buffers: dict[int, int] = {}  # the current line and the next, with the time at which each is there
+
+    def _read(self, time: int) -> int:
+        arrival = max(time, self._free_at) + self._interface.wait_states
+        self._free_at = arrival + 1
+        return arrival
+
+    def fetch(self, address: int, time: int) -> int:
+        line, offset = divmod(address, self._interface.line_bytes)
+        if line in self._buffers or line not in self._code.lines:
+            if line not in self._buffers:
+                self._buffers = {line: self._read(time)}
+            time = max(time, self._buffers[line])
+            is_due = offset >= self._interface.prefetch_from_byte
+            if is_due and line + 1 not in self._buffers and line + 1 not in self._code.lines:
+                self._buffers = {line: time, line + 1: self._read(time)}
+        self._code.use(line)
+        return time
+
+    def load(self, address: int, time: int) -> int:
+        line = address // self._interface.line_bytes
+        arrival = time if line in self._data.lines else self._read(time)
+        self._data.use(line)
+        return arrival
+
+
+class _Core:
+    """Its flash's caches stay warm from one call to the next."""
+
+    def __init__(self, interface: FlashInterface) -> None:
+        self._flash = _Flash(interface)
+        self._now = 0  # when the next instruction could start
+        self._last_start, self._decoded_at = 0, 0  # of the latest instruction
+        self._next_word, self._can_fetch_at = 0, 0
+        self._ready: dict[int, int] = {}  # when each word fetched since the last jump can execute
+
+    def _fetch(self, time: int) -> None:
+        address, start = self._next_word, max(time, self._can_fetch_at)
+        arrival = self._flash.fetch(address, start) if address < RAM else start + _SYSTEM_BUS_FETCH - 1
+        self._ready[address] = arrival + _FETCH_TO_EXECUTE
+        self._next_word, self._can_fetch_at = address + 4, arrival + 1
+
+    def _jump(self, address: int, is_known_early: bool) -> None:
+        """A direct branch asks for its target as soon as it is decoded, while the instruction before it runs."""
+        self._ready.clear()
+        self._next_word = address & ~3
+        while self._next_word < address + _FETCH_AHEAD:
+            self._fetch(min(self._now, self._decoded_at + 1) if is_known_early else self._now)
+        self._now += _FETCH_TO_EXECUTE
+
+    def _execute(self, slot: Slot, accesses: Sequence[int]) -> None:
+        end = slot.address + slot.size
+        ready = self._ready[end - 1 & ~3]
+        start = max(self._now, ready)
+        self._decoded_at, self._last_start = max(self._last_start, ready - 1), start
+        for address in accesses:
+            if address < RAM:
+                start = self._flash.load(address, start)
+            elif slot.address >= RAM:  # data goes first on the bus that it shares with this code
+                self._can_fetch_at = max(self._can_fetch_at, start) + 1
+        self._now = start + slot.cycles
+        while not slot.jumps and self._next_word < end + _FETCH_AHEAD:
+            self._fetch(self._now)
+
+    def call(self, slots: Sequence[Slot], accesses: Mapping[int, Sequence[int]], disassembly: Disassembly) -> int:
+        """From when its first instruction could start with no wait, until its caller's next one can."""
+        self._jump(slots[0].address, False)
+        begin = self._now
+        for slot, following in zip(slots, [*(slot.address for slot in slots[1:]), _CALLER], strict=True):
+            self._execute(slot, accesses.get(slot.position, ()))
+            if slot.jumps:
+                self._jump(following, disassembly[slot.address].timed.mnemonic in ("b", "bl", "cbz", "cbnz"))
+        return max(self._now, self._ready[_CALLER]) - begin
+
+
+def cycles_on(board: Board, run: Run, disassembly: Disassembly) -> int:
+    """Of a traced call from flash when it is repeated, so with warm caches."""
+    slots, core = list(disassembly.slots(run.path, board.core.pipeline)), _Core(board.flash_interface)
+    core.call(slots, run.accesses, disassembly)
+    return core.call(slots, run.accesses, disassembly)

@@ -1,0 +1,81 @@
+"""The results of `image` and `size` as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from kernloom.cli.reports import table
+
+if TYPE_CHECKING:
+    from kernloom.boards.report import Outcome, ReportRow
+    from kernloom.commands.image import ImageReport
+    from kernloom.commands.size import BuildSize, RegionSize, SizeReport
+
+_MOST_CHANGES = 15
+
+
+def _number(value: int | None) -> str:
+    return "-" if value is None else f"{value:,}"
+
+
+def _comparison(row: ReportRow) -> list[str]:
+    error = f"{row.modelled_cycles / row.cycles - 1:+.1%}" if row.cycles and row.modelled_cycles else "-"
+    return [_number(row.cycles), _number(row.modelled_cycles), error]
+
+
+def _outcome(outcome: Outcome, is_hardware: bool) -> Iterator[str]:
+    if not is_hardware:
+        yield "In QEMU, which counts no cycles:"
+    elif outcome.clock_hz:
+        yield f"On the board, at {outcome.clock_hz / 1e6:g} MHz, with the timer: {outcome.timer}"
+    rows = [["", "", *["measured", "modelled", "model's error"] * is_hardware, "stack"]]
+    for row in outcome.rows:
+        figures = [*_comparison(row) * is_hardware, _number(row.stack_bytes)]
+        rows.append(["FAILED" if row.problem else "ok", row.title, *figures])
+    yield from table(rows, left=2) if outcome.rows else ()
+    yield f"Verdict: {'FAIL' if outcome.problem else 'PASS'}"
+
+
+def image(report: ImageReport) -> Iterator[str]:
+    yield f"Wrote {', '.join(report.files)} for {report.board}."
+    yield (
+        f"Flash: {report.flash_bytes:,} of {report.flash_capacity:,} bytes. "
+        f"RAM: {report.ram_bytes:,} of {report.ram_capacity:,}, the stack included."
+    )
+    yield from _outcome(report.qemu, False) if report.qemu else ()
+    yield from ["Programmed the board."] * report.flashed
+    yield from _outcome(report.hardware, True) if report.hardware else ()
+
+
+def _region(region: RegionSize) -> list[str]:
+    if region.capacity is None:
+        return [region.name, _number(region.bytes)]
+    excess = region.bytes - region.capacity
+    share = f"{excess:,} too many" if excess > 0 else f"{region.bytes / max(region.capacity, 1):.1%}"
+    return [region.name, _number(region.bytes), f"of {region.capacity:,}", share]
+
+
+def _build(build: BuildSize, is_detailed: bool) -> Iterator[str]:
+    yield f"{build.file}, in bytes:"
+    yield from table([_region(region) for region in build.regions], left=1)
+    if not is_detailed:
+        return
+    for title, items in (("Sections", build.sections), ("Largest symbols", build.largest_symbols)):
+        yield f"{title}:" if items else "It has no symbols, so there is no advice. Use the file from before `strip`."
+        yield from table([[item.name, item.where, _number(item.bytes)] for item in items], left=2) if items else ()
+
+
+def size(report: SizeReport) -> Iterator[str]:
+    for build in report.builds:
+        yield from _build(build, is_detailed=len(report.builds) == 1)
+    for kind, changes in report.changes.items():
+        yield f"Changes in {kind}:" + " none" * (not changes)
+        rows = [[name, f"{change:+,}"] for name, change in changes.items()]
+        yield from table(rows[:_MOST_CHANGES], left=1) if rows else ()
+        yield from [f"  and {len(rows) - _MOST_CHANGES} smaller ones, which --json has"] * (len(rows) > _MOST_CHANGES)
+    for advice in report.builds[-1].advice:
+        yield f"Advice: {advice.text}"
+        yield f"  {advice.bytes:,} bytes, in {', '.join(advice.evidence)}"
+    if not report.board:
+        yield "With --board BOARD, these are set against a board's flash and RAM."

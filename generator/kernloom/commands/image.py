@@ -1,0 +1,117 @@
+"""Links kernels into a test image for a board, and runs it there or in QEMU."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from intelhex import IntelHex, IntelHexError
+
+from kernloom.boards import tools
+from kernloom.boards.cases import ImageCases, Row
+from kernloom.boards.description import Board, FlashInterface, find_board
+from kernloom.boards.link import MARK, flash_files, link_image
+from kernloom.boards.report import Outcome, read_report
+from kernloom.boards.wait_states import cycles_on
+from kernloom.check.harness import Harness
+from kernloom.check.image import FLASH, Image, load_image
+from kernloom.check.kernel import Implementation, kernels_in, on_board
+from kernloom.check.toolchain import Toolchain, find_toolchain
+from kernloom.errors import KernloomError
+from kernloom.output.folder import Update, apply_updates
+
+
+@dataclass
+class ImageReport:
+    ok: bool
+    board: str
+    files: list[str]
+    flash_bytes: int
+    ram_bytes: int
+    flash_capacity: int
+    ram_capacity: int
+    flashed: bool = False
+    qemu: Outcome | None = None
+    hardware: Outcome | None = None
+
+
+def _kernels(folders: Sequence[str | Path], board: Board) -> list[Implementation]:
+    kernels = [on_board(k.implementations[0], board) for folder in folders for k in kernels_in(Path(folder))]
+    owners: dict[str, Path] = {}
+    for kernel in kernels:
+        header = kernel.header or Path()
+        if (owner := owners.setdefault(header.name, header)) is not header:
+            raise KernloomError(f"{owner.parent} and {header.parent} both define {header.stem}_*; give one a --prefix")
+    return kernels
+
+
+def _is_an_image(path: Path) -> bool:
+    try:
+        return MARK.encode() in (IntelHex(str(path)).tobinstr() if path.suffix == ".hex" else path.read_bytes())
+    except (IntelHexError, OSError, ValueError):
+        return False
+
+
+def _add_modelled_cycles(outcome: Outcome, rows: list[Row], linked: Image, board: Board, toolchain: Toolchain) -> None:
+    """On the image's own addresses, since alignment counts. Without its crystal a board runs with no wait states."""
+    if outcome.clock_hz != board.clock_hz:
+        board = replace(board, flash_interface=FlashInterface())
+    harnesses: dict[int, Harness] = {}
+    for measured, row in zip(outcome.rows, rows, strict=False):
+        if row.case and not measured.problem:
+            if (key := id(row.implementation)) not in harnesses:
+                image = linked if FLASH in linked.contents else row.implementation.build(toolchain, "-O3")
+                harnesses[key] = Harness(row.implementation, image)
+            run = harnesses[key].traced_steps(row.case)[len(row.calls) - 1]
+            measured.modelled_cycles = cycles_on(board, run, harnesses[key].tracing.disassembly)
+
+
+def image(
+    folders: str | Path | Sequence[str | Path],
+    output: str | Path,
+    *,
+    board: str | Path,
+    run: bool = False,
+    flash: bool = False,
+    port: str | None = None,
+    timeout: float = 60,
+    force: bool = False,
+    toolchain: str | None = None,
+) -> ImageReport:
+    """An image that fails gives a report whose `ok` is false. One that does not fit raises CheckError."""
+    described, chain, target = find_board(board), find_toolchain(toolchain), Path(output)
+    if target.suffix.lower() != ".elf":
+        raise KernloomError(f"{target}: the name of an image ends in .elf")
+    paths = [target, target.with_suffix(".bin"), target.with_suffix(".hex")]
+    for path in paths:
+        if path.is_dir() or (path.exists() and not force and not _is_an_image(path)):
+            raise KernloomError(f"{path} exists and is not a Kernloom image; choose another name, or use --force")
+    if run:
+        tools.require_qemu(described)
+    if flash:
+        tools.require_openocd(described)
+    kernels, cases = _kernels([folders] if isinstance(folders, str | Path) else folders, described), ImageCases()
+    for kernel in kernels:
+        cases.add(kernel)
+    with ExitStack() as stack:
+        receive = stack.enter_context(tools.listening_on(port)) if port else None
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kernloom-")))
+        linked, titles = link_image(kernels, cases, described, chain, folder), [row.title for row in cases.rows]
+        contents: list[bytes | str] = [linked.elf.read_bytes(), *flash_files(linked.elf)]
+        apply_updates([Update(target.parent, {p.name: data for p, data in zip(paths, contents, strict=True)}, [])])
+        sizes = [linked.usage["flash"], linked.usage["ram"], *(described.memory[n].bytes for n in ("flash", "ram"))]
+        report = ImageReport(True, described.name, list(map(str, paths)), sizes[0], sizes[1], sizes[2], sizes[3], flash)
+        if run:
+            with tools.running_in_qemu(described, linked.elf) as from_qemu:
+                report.qemu = read_report(from_qemu, linked.name, titles, timeout)
+        if flash:
+            tools.program_board(described, linked.elf)
+        if receive:
+            report.hardware = read_report(receive, linked.name, titles, timeout)
+            if not report.hardware.problem:
+                _add_modelled_cycles(report.hardware, cases.rows, load_image(linked.elf), described, chain)
+    report.ok = not any(outcome.problem for outcome in (report.qemu, report.hardware) if outcome)
+    return report

@@ -1,0 +1,29 @@
+"""The timing model, for one call into any linked program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernloom.boards.description import find_board
+from kernloom.boards.wait_states import cycles_on
+from kernloom.check.calls import Call, Region
+from kernloom.check.emulator import Emulator, Fault
+from kernloom.check.image import load_image
+from kernloom.errors import CheckError, KernloomError
+
+
+def time_call(elf: str | Path, function: str, arguments: Sequence[int | bytes], *, board: str | Path) -> int:
+    """Modelled cycles with warm caches. Bytes are passed as a pointer to a copy in RAM.
+
+    The program's flash must start at 0x08000000 and its RAM at 0x20000000. Its data counts as initialised.
+    """
+    described, image = find_board(board), load_image(Path(elf))
+    if function not in image.symbols:
+        raise KernloomError(f"{elf} has no symbol {function}")
+    words = [x if isinstance(x, int) else Region(f"argument {i}", x, True) for i, x in enumerate(arguments, 1)]
+    emulator = Emulator(image, described.core.name, traces=True)
+    try:
+        return cycles_on(described, emulator.run(Call(function, words)), emulator.disassembly)
+    except Fault as fault:
+        raise CheckError(f"{function}: {fault}") from None

@@ -1,0 +1,1 @@
+"""What takes the flash and the RAM of any firmware."""

@@ -1,0 +1,100 @@
+"""Ways to make a firmware smaller, each only where the file itself shows the cause."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import capstone
+
+from kernloom.footprint.firmware import Firmware, Symbol
+
+
+@dataclass
+class Advice:
+    topic: str
+    text: str
+    evidence: list[str]  # symbols, the largest first
+    bytes: int  # that those symbols take; what they alone pull in comes on top
+
+
+# For each topic: the symbols that prove it, those that come with it, and what to do.
+_RULES = {
+    "newlib": (
+        r"__malloc_av_|_s?vfi?printf_r|impure_data",
+        r"_s?vfi?printf_r|__malloc_av_|_(malloc|free|realloc|malloc_trim)_r|impure_data|__global_locale",
+        "This is the full newlib. Link with --specs=nano.specs.",
+    ),
+    "C++ exceptions": (
+        r"__cxa_(throw|begin_catch)|__gxx_personality_v0",
+        r"__cxa_.*|__gxx_personality.*|_+(gnu_)?[Uu]nwind_.*|__aeabi_unwind.*|d_print.*|cplus_demangle.*",
+        "C++ exceptions are linked in. If you do not use them, build with -fno-exceptions -fno-rtti.",
+    ),
+    "malloc": (
+        r"_?malloc(_r)?",
+        r"_?(malloc|calloc|realloc|free|sbrk|malloc_trim)(_r)?|__malloc_.*",
+        "malloc is linked in, perhaps only for stdio. Static buffers save it and the heap.",
+    ),
+    "printf": (
+        r"_dtoa_r|_printf_float",
+        r"_s?vfprintf_r|_dtoa_r|_printf_float|__(multiply|mdiff|lshift|pow5mult|multadd|d2b)|quorem",
+        "printf can format floating point here. Use iprintf, or newlib-nano without -u _printf_float.",
+    ),
+    "soft float": (
+        r"__aeabi_([df](add|sub|mul|div|cmp\w+|2\w+)|u?[il]2[df])|__(add|sub|mul|div)[sd]f3",
+        r"__aeabi_(c?[df]r?(add|sub|mul|div|cmp\w+|2\w+)|u?[il]2[df])|__\w+[sd]f[23]",
+        "Floating point runs in software. Use integers; with an FPU, -mfloat-abi=hard and float, not double.",
+    ),
+}
+_ONLY_IN_NANO = re.compile(r"_printf_i|__malloc_free_list")
+_FULL_IMPURE_DATA = 500  # bytes; newlib-nano's has about 100
+
+
+def _advice(topic: str, text: str, symbols: Iterable[Symbol]) -> Advice:
+    ordered = sorted(symbols, key=lambda symbol: (-symbol.size, symbol.name))
+    distinct = {symbol.address: symbol for symbol in reversed(ordered)}  # aliases count once
+    names = [symbol.name for symbol in ordered if distinct[symbol.address] is symbol]
+    return Advice(topic, text, names[:4], sum(symbol.size for symbol in distinct.values()))
+
+
+def _addresses_used_by(function: Symbol, code: bytes) -> Iterator[int]:
+    decoder = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
+    decoder.skipdata = True
+    low_halves: dict[str, int] = {}
+    for _, _, mnemonic, operands in decoder.disasm_lite(code, function.address):
+        register, found, number = operands.rpartition("#")
+        if found and re.fullmatch(r"0x[0-9a-f]+|\d+", number):
+            if mnemonic.startswith("movw"):
+                low_halves[register] = int(number, 0)
+            elif mnemonic.startswith("movt"):
+                yield int(number, 0) << 16 | low_halves.get(register, 0) & ~1
+            elif mnemonic.startswith(("b", "cb")) and int(number, 0) != function.address:
+                yield int(number, 0)
+
+
+def _unreferenced(firmware: Firmware) -> list[Symbol]:
+    """Functions that no instruction reaches and no word points to. Libraries' own helpers do not count."""
+    sections, used = {section.name: section for section in firmware.sections}, {firmware.entry}
+    for section in firmware.sections:
+        words = section.data[-section.address % 4 :]
+        used.update(word & ~1 for (word,) in struct.iter_unpack("<I", words[: len(words) // 4 * 4]))
+    functions = [symbol for symbol in firmware.symbols if symbol.is_function]
+    for function in functions:
+        start = function.address - sections[function.section].address
+        # Assembly may not state a size, so read on a little.
+        used.update(_addresses_used_by(function, sections[function.section].data[start:][: function.size or 256]))
+    return [f for f in functions if f.size and f.address not in used and not re.match("_[^Z]", f.name)]
+
+
+def advise(firmware: Firmware) -> list[Advice]:
+    found, is_nano = [], any(_ONLY_IN_NANO.fullmatch(symbol.name) for symbol in firmware.symbols)
+    symbols = [s for s in firmware.symbols if s.name != "impure_data" or s.size > _FULL_IMPURE_DATA]
+    for topic, (proof, companions, text) in _RULES.items():
+        if any(re.fullmatch(proof, symbol.name) for symbol in symbols) and not (is_nano and topic == "newlib"):
+            found.append(_advice(topic, text, (s for s in symbols if re.fullmatch(f"{proof}|{companions}", s.name))))
+    if firmware.is_thumb and (unused := _unreferenced(firmware)):
+        text = "Nothing refers to these functions. Build with -ffunction-sections -fdata-sections -Wl,--gc-sections."
+        found.append(_advice("unused code", text, unused))
+    return sorted(found, key=lambda advice: -advice.bytes)

@@ -1,0 +1,158 @@
+/* Runs the generated cases: checks each call, times it, and measures its stack by painting. */
+#include <stdarg.h>
+
+#include "runtime.h"
+
+#define GUARD 8 /* bytes on each side of a buffer */
+#define UNWRITTEN 0xa5u
+#define PAINT 0xdbdbdbdbu
+#define CYCLES_OF_A_RETURN 3
+
+/* Every argument is one word, and the calling convention lets a function ignore those that it does not take. */
+typedef int function(uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t,
+                     uint32_t, uint32_t, uint32_t);
+
+struct measured {
+    int status;
+    uint32_t cycles;
+    const uint32_t *deepest;
+};
+
+static uint32_t words[MOST_ARGUMENTS];
+static const uint32_t *stack_at_call;
+
+static void do_nothing(void)
+{
+}
+
+/* Four arguments fill the registers, so a va_list then points at the caller's stack pointer. */
+static void note_the_stack(uint32_t r0, uint32_t r1, uint32_t r2, uint32_t r3, ...)
+{
+    union {
+        va_list list;
+        const uint32_t *next;
+    } rest;
+    (void)r0, (void)r1, (void)r2;
+    va_start(rest.list, r3);
+    stack_at_call = rest.next;
+    va_end(rest.list);
+}
+
+__attribute__((noinline)) static void measure(void (*volatile target)(void), struct measured *result)
+{
+    function *const callee = (function *)target;
+    volatile uint32_t *word = stack_bottom;
+    while (word < stack_at_call) {
+        *word++ = PAINT;
+    }
+    timer_start();
+    result->status = callee(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], words[8],
+                            words[9], words[10], words[11]);
+    result->cycles = timer_read();
+    for (word = stack_bottom; word < stack_at_call && *word == PAINT; word++) {
+    }
+    result->deepest = (const uint32_t *)word;
+}
+
+static uint32_t crc32(const uint8_t *data, uint32_t size)
+{
+    uint32_t crc = UINT32_MAX;
+    while (size--) {
+        crc ^= *data++;
+        for (int bit = 0; bit < 8; bit++) {
+            crc = crc >> 1 ^ (0xedb88320u & (0 - (crc & 1)));
+        }
+    }
+    return ~crc;
+}
+
+static void place_arguments(const struct call *call, int is_misaligned)
+{
+    volatile uint8_t *free = (uint8_t *)arena;
+    for (unsigned i = 0; i < call->argument_count; i++) {
+        const struct argument *argument = &arguments[call->first_argument + i];
+        const uint8_t *given = argument->context == NO_CONTEXT ? argument->given : (uint8_t *)&contexts[argument->context];
+        const uint32_t start = GUARD + (is_misaligned ? argument->misalignment : 0);
+        const uint32_t room = (start + argument->value + GUARD + 7) & ~7u;
+        words[i] = argument->kind == NUMBER ? argument->value : (uint32_t)free + start;
+        for (uint32_t at = 0; argument->kind != NUMBER && at < room; at++) {
+            *free++ = given && at - start < argument->value ? given[at - start] : UNWRITTEN;
+        }
+    }
+}
+
+/* Returns what is wrong, or NULL. It also keeps the contexts for the next call. */
+static const char *take_results(const struct call *call, int status)
+{
+    for (unsigned i = 0; i < call->argument_count; i++) {
+        const struct argument *argument = &arguments[call->first_argument + i];
+        const uint8_t *buffer = (const uint8_t *)words[i];
+        for (int at = 0; argument->kind != NUMBER && at < GUARD; at++) {
+            if (buffer[at - GUARD] != UNWRITTEN || buffer[argument->value + (uint32_t)at] != UNWRITTEN) {
+                return " writes outside a buffer";
+            }
+        }
+        if (argument->kind == CHECKED_BUFFER && crc32(buffer, argument->value) != argument->crc) {
+            return " gives a wrong result";
+        }
+        for (uint32_t at = 0; argument->context != NO_CONTEXT && at < argument->value; at++) {
+            ((volatile uint8_t *)&contexts[argument->context])[at] = buffer[at];
+        }
+    }
+    return call->returns_status && status != call->status ? " returns a wrong status" : NULL;
+}
+
+static void print_figures(const struct measured *kernel, const struct measured *empty)
+{
+    if (kernel->cycles == NO_CYCLES) {
+        print("         -");
+    } else {
+        print_number(kernel->cycles - empty->cycles + CYCLES_OF_A_RETURN, 10);
+    }
+    /* Reading the timer touches a few words too, so nothing shallower than that can be seen. */
+    print_number(kernel->deepest < empty->deepest ? 4 * (uint32_t)(stack_at_call - kernel->deepest) : 0, 7);
+}
+
+static int run_row(const struct row *row)
+{
+    struct measured kernel, empty;
+    print(row->title);
+    stack_at_call = stack_bottom;
+    measure((void (*)(void))note_the_stack, &empty);
+    for (unsigned i = 0; i < (row->is_timed ? 1u : 2u) * row->call_count; i++) {
+        const struct call *call = &calls[row->first_call + i % row->call_count];
+        const char *problem;
+        /* A timed call runs twice, and counts with warm caches. */
+        for (int runs = row->is_timed && i + 1 == row->call_count ? 2 : 1; runs; runs--) {
+            place_arguments(call, i >= row->call_count);
+            measure(do_nothing, &empty);
+            measure(call->function, &kernel);
+        }
+        problem = kernel.deepest == stack_bottom ? " overflows the stack" : take_results(call, kernel.status);
+        if (problem) {
+            print("  FAILED: ");
+            print(call->name);
+            print(problem);
+            print("\n");
+            return 0;
+        }
+    }
+    if (row->is_timed) {
+        print_figures(&kernel, &empty);
+    } else {
+        print("         -      -");
+    }
+    print("  ok\n");
+    return 1;
+}
+
+int run_rows(void)
+{
+    int has_passed = 1;
+    print(rows[0].title);
+    print("    cycles  stack\n");
+    for (uint32_t i = 1; i < row_count; i++) {
+        has_passed &= run_row(&rows[i]);
+    }
+    return has_passed;
+}

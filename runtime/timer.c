@@ -1,0 +1,47 @@
+/* Counts cycles with the DWT, or with SysTick where a core has no cycle counter. */
+#include "runtime.h"
+
+#define DEMCR REGISTER(0xe000edfcu)
+#define DEMCR_TRCENA (1u << 24)
+#define DWT_CTRL REGISTER(0xe0001000u)
+#define DWT_CYCCNT REGISTER(0xe0001004u)
+#define DWT_CTRL_CYCCNTENA 1u
+#define DWT_CTRL_NOCYCCNT (1u << 25)
+#define SYST_CSR REGISTER(0xe000e010u)
+#define SYST_RVR REGISTER(0xe000e014u)
+#define SYST_CVR REGISTER(0xe000e018u)
+#define SYST_CSR_RUN_ON_CORE_CLOCK 5u
+#define SYST_CSR_COUNTFLAG (1u << 16)
+#define SYST_MOST 0xffffffu
+
+static enum { NONE, DWT, SYSTICK } counter;
+
+const char *timer_find(void)
+{
+    DEMCR |= DEMCR_TRCENA;
+    if (DWT_CTRL & DWT_CTRL_NOCYCCNT) {
+        SYST_RVR = SYST_MOST;
+        SYST_CSR = SYST_CSR_RUN_ON_CORE_CLOCK;
+        counter = SYSTICK;
+        return "SysTick";
+    }
+    DWT_CYCCNT = 0;
+    DWT_CTRL |= DWT_CTRL_CYCCNTENA;
+    /* A counter that is there but stands still means an emulator, whose SysTick would not count cycles either. */
+    counter = becomes(&DWT_CYCCNT, 0x100u, 0x100u) ? DWT : NONE;
+    return counter == DWT ? "DWT" : "none";
+}
+
+void timer_start(void)
+{
+    *(counter == SYSTICK ? &SYST_CVR : &DWT_CYCCNT) = 0;
+}
+
+uint32_t timer_read(void)
+{
+    if (counter == SYSTICK) {
+        const uint32_t left = SYST_CVR;
+        return SYST_CSR & SYST_CSR_COUNTFLAG ? NO_CYCLES : (0 - left) & SYST_MOST;
+    }
+    return counter == DWT ? DWT_CYCCNT : NO_CYCLES;
+}
