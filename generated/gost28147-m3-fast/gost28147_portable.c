@@ -4,8 +4,8 @@
  * folder with:
  * kernloom generate gost28147 --cpu cortex-m3 --preset fast --set sbox=tc26-z -o .
  *
- * Settings: interleave=1 unroll=32 sbox=tc26-z meshing=none tables=1k table_memory=flash inline=all schedule=list
- * goal=speed alignment=any
+ * Settings: interleave=1 unroll=32 sbox=tc26-z meshing=none tables=1k table_memory=flash code_memory=flash
+ * inline=all schedule=list goal=speed alignment=any
  */
 
 #include "gost28147.h"

@@ -4,8 +4,8 @@
  * regenerate it in this folder with:
  * kernloom generate magma --cpu cortex-m3 --preset balanced -o .
  *
- * Settings: interleave=1 unroll=8 iv_blocks=1 tables=1k table_memory=flash inline=none schedule=list goal=speed
- * alignment=any
+ * Settings: interleave=1 unroll=8 iv_blocks=1 tables=1k table_memory=flash code_memory=flash inline=none
+ * schedule=list goal=speed alignment=any
  * ecb_encrypt(blocks=64) takes 34466 cycles on cortex-m3 (modelled, zero wait states). Flash: 3958 bytes. Stack:
  * 104 bytes.
  */

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+from kernloom.boards.description import Board
 from kernloom.errors import KernloomError, unknown
 from kernloom.files import read_toml, require_format
 from kernloom.passes.options import COMPILER_KNOBS
@@ -19,22 +20,24 @@ _GENERAL_RULES: dict[str, dict[str, Choice]] = {
 }
 
 
-def _by_general_rules(preset: str, settings: Mapping[str, Setting]) -> dict[str, Choice]:
+def _by_general_rules(preset: str, board: Board | None, settings: Mapping[str, Setting]) -> dict[str, Choice]:
     values = dict(_GENERAL_RULES[preset])
     factors = [c for c in settings["unroll"].choices if isinstance(c, int)] if "unroll" in settings else []
     if factors and preset != "balanced":
         values["unroll"] = max(factors) if preset == "fast" else min(factors)
+    if board and board.flash_interface.wait_states and preset != "small":
+        values["table_memory"] = "ram"
     return values
 
 
 def preset_values(
-    spec: Spec, preset: str, overrides: Sequence[str], settings: Mapping[str, Setting]
+    spec: Spec, preset: str, cpu: str, board: Board | None, settings: Mapping[str, Setting]
 ) -> dict[str, Choice]:
     """Of the knobs among `settings`. A table such as `[fast.c]` overrides `[fast]` for one CPU or board."""
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
     path = spec.path.with_suffix(".presets.toml")
-    values = _by_general_rules(preset, settings)
+    values, overrides = _by_general_rules(preset, board, settings), [cpu, *([board.name] if board else [])]
     if path.exists():
         document = read_toml(path)
         require_format(document, _FORMAT, path)

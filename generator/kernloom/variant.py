@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from kernloom.boards.description import find_board
+from kernloom.boards.description import Board, find_board
 from kernloom.cpus import core_of
 from kernloom.errors import KernloomError, unknown
 from kernloom.ir.nodes import U64, Branch, Call, Node, reachable, walk
@@ -39,17 +39,16 @@ class Request:
     board: str | None = None
 
     @cached_property
-    def cpu(self) -> str:
+    def described_board(self) -> Board | None:
         if self.board and self.chosen_cpu:
             raise KernloomError("a board has its own CPU, so give either --board or --cpu")
-        if self.board is not None:
-            return find_board(self.board, self.folder).core.name
-        return DEFAULT_CPU if self.chosen_cpu is None else self.chosen_cpu
+        return None if self.board is None else find_board(self.board, self.folder)
 
     @property
-    def preset_tables(self) -> list[str]:
-        """Those that override a preset, the weaker first."""
-        return [self.cpu, *([Path(self.board).stem] if self.board else [])]
+    def cpu(self) -> str:
+        if self.described_board:
+            return self.described_board.core.name
+        return DEFAULT_CPU if self.chosen_cpu is None else self.chosen_cpu
 
     def locator(self, name: str, suffix: str) -> str:
         """A built-in name as it is, and a user's file by its path from the output folder."""
@@ -119,7 +118,7 @@ def _variant(request: Request, name: str, known: dict[str, Setting]) -> Variant:
     known |= settings
     knobs = {n: setting for n, setting in settings.items() if setting.kind == "knob"}
     values = reference.values | {n: knob.default for n, knob in knobs.items() if knob.default is not None}
-    values |= preset_values(reference, request.preset, request.preset_tables, settings)
+    values |= preset_values(reference, request.preset, request.cpu, request.described_board, settings)
     values |= {n: knobs[n].parse(value) for n, value in request.settings.items() if n in knobs}
     check_api(reference, request.api)
     options = options_of({n: value for n, value in values.items() if n not in reference.settings})

@@ -77,6 +77,7 @@ def _board(path: Path, document: dict[str, Any]) -> Board:
     sources = [path.parent / str(name).replace("\\", "/") for name in _get(document, "sources", list)]
     if missing := [source for source in sources if not source.is_file()]:
         raise KernloomError(f"its source {missing[0]} does not exist")
+    scripts = list(map(str, _get(_get(document, "openocd", dict, {}), "files", list, [])))
     board = Board(
         path.stem,
         _get(document, "title", str, path.stem),
@@ -87,7 +88,7 @@ def _board(path: Path, document: dict[str, Any]) -> Board:
         FlashInterface(**{key: _get(interface, key, int) for key in interface}),
         _get(qemu, "machine", str, None),
         _get(qemu, "serial", int, 1),
-        list(map(str, _get(_get(document, "openocd", dict, {}), "files", list, []))),
+        [str((path.parent / file).resolve()) if (path.parent / file).is_file() else file for file in scripts],
     )
     if not board.clock_hz or board.flash_interface.line_bytes < 4:
         raise KernloomError("clock_hz must be above 0, and line_bytes at least 4")

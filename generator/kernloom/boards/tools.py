@@ -73,11 +73,14 @@ def running_in_qemu(board: Board, elf: Path) -> Iterator[Receive]:
             reader.join()
 
 
+def openocd_configuration(board: Board) -> list[str]:
+    files = [word for file in board.openocd_files for word in ("-f", file)]
+    return files + [word for server in ("gdb", "tcl", "telnet") for word in ("-c", f"{server}_port disabled")]
+
+
 def program_board(board: Board, elf: Path) -> None:
     """OpenOCD runs in the file's folder, so that no part of a path can be read as Tcl."""
-    command = ["openocd", *(word for file in board.openocd_files for word in ("-f", file))]
-    command += [word for server in ("gdb", "tcl", "telnet") for word in ("-c", f"{server}_port disabled")]
-    command += ["-c", f"program {elf.name} verify reset exit"]
+    command = ["openocd", *openocd_configuration(board), "-c", f"program {elf.name} verify reset exit"]
     try:
         done = subprocess.run(command, cwd=elf.parent, capture_output=True, timeout=_SECONDS_TO_FLASH, check=False)
     except subprocess.TimeoutExpired:

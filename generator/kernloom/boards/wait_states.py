@@ -15,6 +15,8 @@ from kernloom.check.image import RAM
 
 _FETCH_AHEAD = 12  # bytes: three words, counted from the instruction that is executing
 _FETCH_TO_EXECUTE = 2  # cycles from asking for a word until it can execute, which is also what a branch costs
+_BETWEEN_CALLS = 100  # cycles, enough for the flash to come to rest
+_DIRECT_BRANCHES = ("b", "bl", "cbz", "cbnz")
 _CALLER = RAM - 0x100  # somewhere else in flash
 _SYSTEM_BUS_FETCH = 2  # cycles for each word of code in RAM
 
@@ -89,7 +91,7 @@ class _Core:
             self._fetch(min(self._now, self._decoded_at + 1) if is_known_early else self._now)
         self._now += _FETCH_TO_EXECUTE
 
-    def _execute(self, slot: Slot, accesses: Sequence[int]) -> None:
+    def _execute(self, slot: Slot, accesses: Sequence[int], fetches_on: bool) -> None:
         end = slot.address + slot.size
         ready = self._ready[end - 1 & ~3]
         start = max(self._now, ready)
@@ -100,18 +102,22 @@ class _Core:
             elif slot.address >= RAM:  # data goes first on the bus that it shares with this code
                 self._can_fetch_at = max(self._can_fetch_at, start) + 1
         self._now = start + slot.cycles
-        while not slot.jumps and self._next_word < end + _FETCH_AHEAD:
+        while fetches_on and self._next_word < end + _FETCH_AHEAD:
             self._fetch(self._now)
 
     def call(self, slots: Sequence[Slot], accesses: Mapping[int, Sequence[int]], disassembly: Disassembly) -> int:
         """From when its first instruction could start with no wait, until its caller's next one can."""
         self._jump(slots[0].address, False)
         begin = self._now
-        for slot, following in zip(slots, [*(slot.address for slot in slots[1:]), _CALLER], strict=True):
-            self._execute(slot, accesses.get(slot.position, ()))
+        turns_early = [slot.jumps and disassembly[slot.address].timed.mnemonic in _DIRECT_BRANCHES for slot in slots]
+        for position, slot in enumerate(slots):
+            following = slots[position + 1].address if position + 1 < len(slots) else _CALLER
+            self._execute(slot, accesses.get(slot.position, ()), not (slot.jumps or turns_early[position + 1]))
             if slot.jumps:
-                self._jump(following, disassembly[slot.address].timed.mnemonic in ("b", "bl", "cbz", "cbnz"))
-        return max(self._now, self._ready[_CALLER]) - begin
+                self._jump(following, turns_early[position])
+        cycles = max(self._now, self._ready[_CALLER]) - begin
+        self._now += _BETWEEN_CALLS
+        return cycles
 
 
 def cycles_on(board: Board, run: Run, disassembly: Disassembly) -> int:

@@ -62,6 +62,10 @@ class Implementation:
     def exports(self) -> list[Export]:
         return [export for export in self.spec.exports.values() if self.interface.offers(export)]
 
+    @property
+    def prefix(self) -> str:
+        return self.interface.prefix if isinstance(self.interface, NativeInterface) else ""
+
     def build(self, toolchain: Toolchain, optimisation: str, with_selftest: bool = False) -> Image:
         keep, sources = [self.interface.symbol(export) for export in self.exports], self.sources
         if with_selftest and self.selftest:

@@ -58,7 +58,7 @@ def describe(
     cpu = request.cpu
     loaded = load_spec(find_spec(str(spec)), parameters, "list")
     settings = settings_of(loaded, cpu)
-    presets = {preset: preset_values(loaded, preset, request.preset_tables, settings) for preset in PRESETS}
+    presets = {preset: preset_values(loaded, preset, cpu, request.described_board, settings) for preset in PRESETS}
     described = [
         SettingDescription(
             name, s.kind, list(s.choices), s.help, {p: v.get(name, s.default) for p, v in presets.items()}, s.takes_file

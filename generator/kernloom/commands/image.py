@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 
 from intelhex import IntelHex, IntelHexError
@@ -40,11 +41,10 @@ class ImageReport:
 
 def _kernels(folders: Sequence[str | Path], board: Board) -> list[Implementation]:
     kernels = [on_board(k.implementations[0], board) for folder in folders for k in kernels_in(Path(folder))]
-    owners: dict[str, Path] = {}
-    for kernel in kernels:
-        header = kernel.header or Path()
-        if (owner := owners.setdefault(header.name, header)) is not header:
-            raise KernloomError(f"{owner.parent} and {header.parent} both define {header.stem}_*; give one a --prefix")
+    for first, second in combinations(kernels, 2):
+        if first.prefix == second.prefix:
+            places = f"{first.sources[0].parent} and {second.sources[0].parent}"
+            raise KernloomError(f"{places} both define {first.prefix}_*; give one a --prefix")
     return kernels
 
 
@@ -59,10 +59,10 @@ def _add_modelled_cycles(outcome: Outcome, rows: list[Row], linked: Image, board
     """On the image's own addresses, since alignment counts. Without its crystal a board runs with no wait states."""
     if outcome.clock_hz != board.clock_hz:
         board = replace(board, flash_interface=FlashInterface())
-    harnesses: dict[int, Harness] = {}
+    harnesses: dict[str, Harness] = {}
     for measured, row in zip(outcome.rows, rows, strict=False):
         if row.case and not measured.problem:
-            if (key := id(row.implementation)) not in harnesses:
+            if (key := row.implementation.prefix) not in harnesses:
                 image = linked if FLASH in linked.contents else row.implementation.build(toolchain, "-O3")
                 harnesses[key] = Harness(row.implementation, image)
             run = harnesses[key].traced_steps(row.case)[len(row.calls) - 1]

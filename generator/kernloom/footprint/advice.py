@@ -85,7 +85,9 @@ def _unreferenced(firmware: Firmware) -> list[Symbol]:
         start = function.address - sections[function.section].address
         # Assembly may not state a size, so read on a little.
         used.update(_addresses_used_by(function, sections[function.section].data[start:][: function.size or 256]))
-    return [f for f in functions if f.size and f.address not in used and not re.match("_[^Z]", f.name)]
+    names = {function.name for function in functions}  # newlib keeps each f in one section with its _f_r
+    own = [f for f in functions if not re.match("_[^Z]", f.name) and f"_{f.name}_r" not in names]
+    return [function for function in own if function.size and function.address not in used]
 
 
 def advise(firmware: Firmware) -> list[Advice]:

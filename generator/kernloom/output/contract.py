@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from inspect import getdoc
 
+from kernloom.passes.options import Options
 from kernloom.passes.timing import Timing
 from kernloom.spec.arguments import Buffer, Creates, Number, Output, Reads, Updates, Wipes
 from kernloom.spec.model import Export, Spec
@@ -49,3 +50,10 @@ def timing_note(spec: Spec, timing: Timing) -> str:
         "Timing: in the spec, no branch or address depends on a secret. `kernloom verify` compares runs of the "
         "binary under different secrets, which is a test and no proof. A C compiler may add branches."
     )
+
+
+def memory_notes(options: Options) -> Iterator[str]:
+    if options.table_memory == "ram":
+        yield "Its tables are initialised data, so they take RAM as well as flash."
+    if options.code_memory == "ram":
+        yield "The assembly is in .RamFunc.* sections. It runs from RAM only if your linker script puts those in .data."

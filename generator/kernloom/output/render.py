@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from kernloom.cpus import core_of
-from kernloom.output.contract import contract_of, paragraphs_of, timing_note
+from kernloom.output.contract import contract_of, memory_notes, paragraphs_of, timing_note
 from kernloom.output.frames import assembly_text, fill
 from kernloom.output.manifest import MANIFEST, manifest_of
 from kernloom.output.selftest import selftests
@@ -86,7 +86,12 @@ def _add_files(rendered: Rendered, variant: Variant) -> None:
         **shared,
         core=core,
         spellings=list(dict.fromkeys([prefix.upper(), prefix])),
-        notes=[*paragraphs_of(spec.description)[2:], timing_note(spec, timing_of(trace(spec), options)), ""],
+        notes=[
+            *paragraphs_of(spec.description)[2:],
+            timing_note(spec, timing_of(trace(spec), options)),
+            *memory_notes(options),
+            "",
+        ],
         is_strict=options.alignment == "strict",
         functions=[(list(contract_of(e)), prototype(e, prefix), e.returns_status) for e in spec.exports.values()],
     )

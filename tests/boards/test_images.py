@@ -1,0 +1,148 @@
+import json
+import os
+import shutil
+
+import pytest
+from intelhex import IntelHex
+
+import kernloom
+from kernloom.check.image import load_image
+from kernloom.resources import RUNTIME
+from support.tools import ROOT, cli, replace_once, require
+
+READY = ROOT / "generated"
+ENTRY = "ascon_aead128_encrypt:\n"
+
+
+@pytest.fixture
+def qemu():
+    require("qemu-system-arm")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("board", ["stm32f103", "stm32f407"])
+@pytest.mark.parametrize("spec", kernloom.catalogue().specs)
+def test_every_spec_passes_on_both_boards(spec, board, tmp_path, qemu):
+    required = {s.name: s.choices[0] for s in kernloom.describe(spec).settings if None in s.presets.values()}
+    kernloom.generate(spec, tmp_path / "kernel", board=board, preset="fast", settings=required, verify=False)
+    report = kernloom.image(tmp_path / "kernel", tmp_path / "test.elf", board=board, run=True)
+    assert report.ok, report.qemu.problem
+    timed = {row.title.split()[0] for row in report.qemu.rows if row.stack_bytes is not None}
+    assert len(timed) == len(kernloom.describe(spec).functions)
+
+
+@pytest.mark.parametrize("board", kernloom.catalogue().boards)
+def test_several_kernels_pass_in_one_image(board, tmp_path, toolchain, qemu):
+    folders = [READY / name for name in ("ascon-aead128-m3-small", "gost28147-m3-fast", "bubble-sort-m3-fast")]
+    report = kernloom.image(folders, tmp_path / "new/test.elf", board=board, run=True, toolchain=toolchain)
+    assert report.ok, report.qemu.problem
+    assert (report.qemu.timer, {row.cycles for row in report.qemu.rows}) == ("none", {None})
+    deepest = max(row.stack_bytes or 0 for row in report.qemu.rows if row.title.startswith("ascon"))
+    assert deepest == kernloom.bench(folders[0]).stack_bytes
+    binary = (tmp_path / "new/test.bin").read_bytes()
+    assert (IntelHex(str(tmp_path / "new/test.hex")).tobinstr(), report.flash_bytes) == (binary, len(binary))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options", [{"cpu": "c"}, {"settings": {"code_memory": "ram"}}], ids=["portable C", "code in RAM"]
+)
+def test_other_kinds_of_kernel_pass(options, tmp_path, toolchain, qemu):
+    kernloom.generate("ascon-aead128", tmp_path / "kernel", preset="small", toolchain=toolchain, **options)
+    assert kernloom.image(tmp_path / "kernel", tmp_path / "t.elf", board="stm32f103", run=True, toolchain=toolchain).ok
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("lsr #19", "lsr #18", "ascon_aead128_encrypt gives a wrong result"),
+        (ENTRY, f"{ENTRY}strb r3, [r1, #16]\n", "writes outside a buffer"),
+        (ENTRY, f"{ENTRY}push {{r2, r3}}; ldrd r2, r3, [r1]; pop {{r2, r3}}\n", "faulted in ascon_aead128_*"),
+        (
+            ENTRY,
+            f"{ENTRY}cmp r3, #64; beq .\n",
+            "hung in ascon_aead128_encrypt length=64 ad_length=0: no verdict after 3 s",
+        ),
+    ],
+    ids=["one wrong instruction", "overrun", "fault", "hang"],
+)
+def test_a_broken_kernel_fails_with_status_1(old, new, complaint, small_kernel, tmp_path, qemu):
+    replace_once(small_kernel / "ascon_aead128_thumb2.S", old, new)
+    done = cli("image", small_kernel, "--board", "stm32f103", "-o", tmp_path / "t.elf", "--run", "--timeout", 3)
+    assert (done.returncode, done.stderr.count("\n"), done.stdout.splitlines()[-1]) == (1, 1, "Verdict: FAIL")
+    assert complaint in done.stderr
+
+
+def test_a_fault_gives_its_address(small_kernel, tmp_path, toolchain, qemu):
+    replace_once(small_kernel / "ascon_aead128_thumb2.S", ENTRY, f"{ENTRY}udf #0\n")
+    report = kernloom.image(small_kernel, tmp_path / "t.elf", board="stm32f407", run=True, toolchain=toolchain)
+    address = load_image(tmp_path / "t.elf").symbols["ascon_aead128_encrypt"] - 1
+    assert f"at pc {address:#010x}" in report.qemu.problem
+
+
+@pytest.fixture
+def own_board(tmp_path):
+    for name in ("stm32f103.c", "stm32_usart2.h"):
+        shutil.copy(RUNTIME / "boards" / name, tmp_path)
+    return shutil.copy(RUNTIME / "boards/stm32f103.toml", tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize(
+    ("old", "region", "remedy"), [("65_536", "flash", "--set inline=none"), ("20_480", "ram", "no knob would help")]
+)
+def test_an_image_that_does_not_fit_says_by_how_much(old, region, remedy, own_board, tmp_path, toolchain):
+    def build(name):
+        return kernloom.image(READY / "gost28147-m3-fast", tmp_path / name, board=own_board, toolchain=toolchain)
+
+    needed = getattr(build("fits.elf"), f"{region}_bytes")
+    replace_once(own_board, old, str(needed - 1000))
+    with pytest.raises(kernloom.CheckError, match=f"needs 1,000 bytes more {region} than mine has; .*{remedy}"):
+        build("too_big.elf")
+    assert not list(tmp_path.glob("too_big.*"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("clock_hz", "clock", "unknown key 'clock'"),
+        ("72_000_000", '"72 MHz"', "clock_hz must be given as a whole number"),
+        ("ram = ", "sram = ", "ram must be given as a table"),
+        ("stm32f103.c", "gone.c", "gone.c does not exist"),
+        ("cortex-m3", "cortex-a9", "choose from cortex-m3"),
+    ],
+)
+def test_a_bad_description_is_refused(old, new, complaint, own_board):
+    replace_once(own_board, old, new)
+    with pytest.raises(kernloom.KernloomError, match=complaint):
+        kernloom.describe("bubble-sort", board=str(own_board))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("image {small} --board stm32f103 -o t.elf --run", "sudo apt install qemu-system-arm"),
+        ("image {small} --board stm32f103 -o t.elf --flash", "sudo apt install openocd"),
+        ("image {small} --board stm32f103 -o t.elf --port no-such-port", "cannot read no-such-port"),
+        ("image {small} --board mps2-an385 -o t.elf --flash", "cannot be flashed"),
+        ("image {small} --board uno -o t.elf", "stm32f407"),
+        ("image {small} --board stm32f103 -o t.out", "ends in .elf"),
+        ("image {small} --board stm32f103 -o mine.elf", "mine.bin exists and is not a Kernloom image"),
+        ("image {small} {fast} --board stm32f103 -o t.elf", "--prefix"),
+        ("image {m4} --board stm32f103 -o t.elf", "is for cortex-m4"),
+        ("bench {m4} --board stm32f103", "is for cortex-m4"),
+        ("generate bubble-sort --board stm32f103 --cpu c -o out", "either --board or --cpu"),
+    ],
+)
+def test_a_bad_request_gets_one_line_and_status_2(arguments, complaint, tmp_path):
+    (tmp_path / "mine.bin").write_text("mine")
+    names = {"small": "ascon-aead128-m3-small", "fast": "ascon-aead128-m3-fast", "m4": "network-sort-16-m4"}
+    words = [word.format_map({key: READY / name for key, name in names.items()}) for word in arguments.split()]
+    done = cli(*words, cwd=tmp_path, env={**os.environ, "PATH": ""})
+    assert (done.returncode, done.stderr.count("\n"), os.listdir(tmp_path)) == (2, 1, ["mine.bin"])
+    assert complaint in done.stderr
+
+
+def test_an_image_replaces_an_earlier_one(tmp_path):
+    for name in ("ascon-aead128-m3-small", "bubble-sort-m3-fast"):
+        done = cli("image", READY / name, "--board", "stm32f103", "-o", tmp_path / "t.elf", "--json")
+        assert json.loads(done.stdout)["flash_bytes"] == (tmp_path / "t.bin").stat().st_size
