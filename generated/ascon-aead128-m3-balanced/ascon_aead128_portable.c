@@ -4,7 +4,7 @@
  * kernloom generate ascon-aead128 --cpu cortex-m3 --preset balanced --api ebacs -o .
  *
  * Settings: unroll=2 stride=word layout=interleaved conversions=call constants=packed code_memory=flash
- * conditionals=branch inline=none schedule=list goal=speed alignment=any
+ * conditionals=it inline=none schedule=list goal=speed alignment=any
  */
 
 #include "ascon_aead128.h"

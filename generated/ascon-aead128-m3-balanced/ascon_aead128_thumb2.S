@@ -4,8 +4,8 @@
  * kernloom generate ascon-aead128 --cpu cortex-m3 --preset balanced --api ebacs -o .
  *
  * Settings: unroll=2 stride=word layout=interleaved conversions=call constants=packed code_memory=flash
- * conditionals=branch inline=none schedule=list goal=speed alignment=any
- * encrypt(length=16, ad_length=16) takes 3398 cycles on cortex-m3 (modelled, zero wait states). Flash: 1268 bytes.
+ * conditionals=it inline=none schedule=list goal=speed alignment=any
+ * encrypt(length=16, ad_length=16) takes 3390 cycles on cortex-m3 (modelled, zero wait states). Flash: 1258 bytes.
  * Stack: 128 bytes.
  */
 
@@ -23,27 +23,27 @@
     .p2align 1
 ascon_aead128_to_interleaved:
     .cfi_startproc
-    first        .req r7
-    second       .req r1
-    lsrs    r2, first, #16
+    first        .req r6
+    second       .req r5
+    lsrs    r3, first, #16
     bfi     first, second, #16, #16
-    bfi     second, r2, #0, #16
-    eor     r2, second, first, lsr #8
-    and     r2, r2, #0xff00ff
-    eors    r1, second, r2
-    eor     r2, first, r2, lsl #8
-    eor     r7, r1, r2, lsr #4
-    and     r7, r7, #0xf0f0f0f
-    eors    r1, r1, r7
-    eor     r2, r2, r7, lsl #4
-    eor     r7, r1, r2, lsr #2
-    and     r7, r7, #0x33333333
-    eors    r1, r1, r7
-    eor     r2, r2, r7, lsl #2
-    eor     r7, r1, r2, lsr #1
-    and     r7, r7, #0x55555555
-    eors    r1, r1, r7
-    eor     r2, r2, r7, lsl #1
+    bfi     second, r3, #0, #16
+    eor     r3, second, first, lsr #8
+    and     r3, r3, #0xff00ff
+    eors    r5, second, r3
+    eor     r3, first, r3, lsl #8
+    eor     r6, r5, r3, lsr #4
+    and     r6, r6, #0xf0f0f0f
+    eors    r5, r5, r6
+    eor     r3, r3, r6, lsl #4
+    eor     r6, r5, r3, lsr #2
+    and     r6, r6, #0x33333333
+    eors    r5, r5, r6
+    eor     r6, r3, r6, lsl #2
+    eor     r3, r5, r6, lsr #1
+    and     r3, r3, #0x55555555
+    eors    r5, r5, r3
+    eor     r3, r6, r3, lsl #1
     bx      lr
     .unreq first
     .unreq second
@@ -56,151 +56,151 @@ ascon_aead128_to_interleaved:
     .p2align 1
 ascon_aead128_rounds_from:
     .cfi_startproc
-    S0_e         .req r1
-    S0_o         .req r0
-    S1_e         .req r11
-    S1_o         .req r3
-    S2_e         .req r10
-    S2_o         .req r10
-    S3_e         .req r11
+    S0_e         .req r5
+    S0_o         .req r2
+    S1_e         .req r10
+    S1_o         .req r0
+    S2_e         .req r8
+    S2_o         .req r2
+    S3_e         .req r10
     S3_o         .req r4
-    S4_e         .req r5
-    S4_o         .req r2
-    p_e          .req r1
-    p_o          .req r0
+    S4_e         .req r11
+    S4_o         .req r5
+    p_e          .req r5
+    p_o          .req r2
     q_e          .req r6
-    q_o          .req r6
-    r_e          .req r5
-    r_o          .req r2
+    q_o          .req r7
+    r_e          .req r11
+    r_o          .req r3
     push    {lr}
     .cfi_adjust_cfa_offset 4
     .cfi_rel_offset lr, 0
     movw    lr, #:lower16:ascon_aead128_round_constants
     movt    lr, #:upper16:ascon_aead128_round_constants
-    add     r7, lr, r1, lsl #1
+    add     r1, lr, r5, lsl #1
     add     lr, lr, #24
 .Lascon_aead128_rounds_from_2:
 
     /* constant addition */
-    ldrh    r6, [r7], #4
-    uxtb    r1, r6
-    eor     r1, S2_e, r1                        /* S2_e */
-    eor     S2_o, r9, r6, lsr #8
+    ldrh    r6, [r1], #4
+    uxtb    r5, r6
+    eor     r5, S2_e, r5                        /* S2_e */
+    eor     S2_o, S2_o, r6, lsr #8
 
     /* substitution */
-    eors    p_e, r1, r0
-    orn     r9, S3_e, S4_e
-    eor     r9, r9, p_e                         /* S2_e */
-    eor     q_e, r8, S4_e
-    eor     r_e, S3_e, S4_e
-    orr     r8, r8, r_e
-    eor     r8, r8, p_e                         /* S3_e */
-    eor     r11, S3_e, r0
-    orr     r11, r11, p_e
-    eor     S1_e, r11, q_e
-    eors    r1, p_e, q_e
-    orrs    r1, r1, r0
-    eors    S0_e, r1, r_e
-    bics    r0, r0, q_e
-    eors    S4_e, r_e, r0
-    eor     p_o, S1_o, S2_o
-    orn     r10, r12, S4_o
-    eor     S2_o, r10, p_o
-    eor     q_o, r4, S4_o
-    eor     r_o, r12, S4_o
-    orrs    r4, r4, r_o
-    eors    S3_o, r4, p_o
-    eor     r12, r12, S1_o
-    orr     r12, r12, p_o
-    eor     r12, r12, q_o                       /* S1_o */
-    eors    r0, p_o, q_o
-    orrs    r0, r0, S1_o
-    eors    S0_o, r0, r_o
-    bics    r3, S1_o, q_o
-    eors    S4_o, r_o, r3
-
-    /* linear diffusion */
-    eor     r6, S1_e, S1_e, ror #21
-    eor     S1_o, r12, r6, ror #31
-    eor     r12, r12, r12, ror #21
-    eor     r6, S1_e, r12, ror #30              /* S1_e */
-    eor     r11, r8, S3_o, ror #3
-    eor     S3_e, r8, r11, ror #5
-    eor     r12, S3_o, r8, ror #4
-    eor     S3_o, S3_o, r12, ror #5
-    eor     r12, S0_e, S0_o, ror #4
-    eor     r8, S0_o, r12, ror #10              /* S0_o */
-    eor     r12, S0_o, S0_e, ror #5
-    eor     r12, S0_e, r12, ror #9              /* S0_e */
-    eor     r0, r9, S2_o, ror #2
-    eor     r0, S2_o, r0, ror #1                /* S2_o */
-    eor     r10, S2_o, r9, ror #3
-    eor     r9, r9, r10                         /* S2_e */
-    eor     r1, S4_e, S4_e, ror #17
-    eor     r1, S4_o, r1, ror #4                /* S4_o */
-    eor     r2, S4_o, S4_o, ror #17
-    eor     S4_e, S4_e, r2, ror #3
-
-    /* constant addition */
-    ldrh    r2, [r7, #-2]
-    uxtb    r10, r2
-    eor     S2_e, r9, r10
-    eor     r2, r0, r2, lsr #8                  /* S2_o */
-
-    /* substitution */
-    eor     r9, r6, S2_e                        /* p_e */
-    orn     r10, S3_e, S4_e
-    eor     S2_e, r10, r9
-    eor     r0, r12, S4_e                       /* q_e */
+    eors    p_e, r5, r7
+    orn     r8, S3_e, S4_e
+    eor     S2_e, r8, p_e
+    eor     q_e, r12, S4_e
     eor     r_e, S3_e, S4_e
     orr     r12, r12, r_e
-    eor     r12, r12, r9                        /* S3_e */
-    eor     r11, S3_e, r6
-    orr     r11, r11, r9
-    eor     S1_e, r11, r0
-    eor     r9, r9, r0
-    orr     r9, r9, r6
-    eor     r9, r9, r_e                         /* S0_e */
-    bics    r6, r6, r0
-    eors    S4_e, r_e, r6
-    eors    r2, r2, S1_o                        /* p_o */
-    orn     r6, S3_o, r1
-    eors    r6, r6, r2                          /* S2_o */
-    eor     r0, r8, r1                          /* q_o */
-    eors    r1, r1, S3_o                        /* r_o */
-    orr     r8, r8, r1
-    eor     r8, r8, r2                          /* S3_o */
-    eors    r4, S3_o, S1_o
-    orrs    r4, r4, r2
-    eors    r4, r4, r0                          /* S1_o */
-    eors    r2, r2, r0
+    eor     r12, r12, p_e                       /* S3_e */
+    eor     r10, S3_e, r7
+    orr     r10, r10, p_e
+    eor     S1_e, r10, q_e
+    eors    r5, p_e, q_e
+    orrs    r5, r5, r7
+    eor     S0_e, r5, r_e
+    bics    r7, r7, q_e
+    eor     S4_e, r7, r_e
+    eors    p_o, S2_o, S1_o
+    orn     r6, r9, r3
+    eors    r6, r6, p_o                         /* S2_o */
+    eor     q_o, r4, r3
+    eor     r_o, r9, r3
+    orrs    r4, r4, r_o
+    eors    S3_o, r4, p_o
+    eor     r9, r9, S1_o
+    orr     r9, r9, p_o
+    eor     r9, r9, q_o                         /* S1_o */
+    eors    r2, p_o, q_o
     orrs    r2, r2, S1_o
-    eors    r2, r2, r1                          /* S0_o */
-    bics    r3, S1_o, r0
-    eors    r1, r1, r3                          /* S4_o */
+    eors    S0_o, r2, r_o
+    bics    r0, S1_o, q_o
+    eors    r0, r0, r_o                         /* S4_o */
 
     /* linear diffusion */
-    eor     r0, S1_e, S1_e, ror #21
-    eor     S1_o, r4, r0, ror #31
-    eor     r0, r4, r4, ror #21
-    eor     r0, S1_e, r0, ror #30               /* S1_e */
-    eor     r4, r12, r8, ror #3
-    eor     S3_e, r12, r4, ror #5
-    eor     r4, r8, r12, ror #4
-    eor     r12, r8, r4, ror #5                 /* S3_o */
-    eor     r4, r9, r2, ror #4
-    eor     r4, r2, r4, ror #10                 /* S0_o */
-    eor     r8, r2, r9, ror #5
-    eor     r8, r9, r8, ror #9                  /* S0_e */
-    eor     r9, S2_e, r6, ror #2
-    eor     r9, r6, r9, ror #1                  /* S2_o */
-    eor     r2, r6, S2_e, ror #3
-    eor     S2_e, S2_e, r2
-    eor     r6, S4_e, S4_e, ror #17
-    eor     S4_o, r1, r6, ror #4
-    eor     r1, r1, r1, ror #17
-    eor     S4_e, S4_e, r1, ror #3
-    cmp     r7, lr
+    eor     r3, S1_e, S1_e, ror #21
+    eor     r7, r9, r3, ror #31                 /* S1_o */
+    eor     r3, r9, r9, ror #21
+    eor     r3, S1_e, r3, ror #30               /* S1_e */
+    eor     r10, r12, S3_o, ror #3
+    eor     S3_e, r12, r10, ror #5
+    eor     r9, S3_o, r12, ror #4
+    eor     S3_o, S3_o, r9, ror #5
+    eor     r9, S0_e, S0_o, ror #4
+    eor     r12, S0_o, r9, ror #10              /* S0_o */
+    eor     r2, S0_o, S0_e, ror #5
+    eor     r9, S0_e, r2, ror #9                /* S0_e */
+    eor     r2, S2_e, r6, ror #2
+    eor     S2_o, r6, r2, ror #1
+    eor     r5, r6, S2_e, ror #3
+    eor     S2_e, S2_e, r5
+    eor     r5, S4_e, S4_e, ror #17
+    eor     S4_o, r0, r5, ror #4
+    eor     r0, r0, r0, ror #17
+    eor     S4_e, S4_e, r0, ror #3
+
+    /* constant addition */
+    ldrh    r0, [r1, #-2]
+    uxtb    r6, r0
+    eor     r6, S2_e, r6                        /* S2_e */
+    eor     S2_o, S2_o, r0, lsr #8
+
+    /* substitution */
+    eors    r6, r6, r3                          /* p_e */
+    orn     r8, S3_e, S4_e
+    eor     S2_e, r8, r6
+    eor     r0, r9, S4_e                        /* q_e */
+    eor     r_e, S3_e, S4_e
+    orr     r9, r9, r_e
+    eor     r9, r9, r6                          /* S3_e */
+    eor     r10, S3_e, r3
+    orr     r10, r10, r6
+    eor     S1_e, r10, r0
+    eors    r6, r6, r0
+    orrs    r6, r6, r3
+    eor     r6, r6, r_e                         /* S0_e */
+    bics    r3, r3, r0
+    eor     S4_e, r3, r_e
+    eors    p_o, S2_o, r7
+    orn     r3, S3_o, S4_o
+    eors    r3, r3, p_o                         /* S2_o */
+    eor     r0, r12, S4_o                       /* q_o */
+    eors    r5, S4_o, S3_o                      /* r_o */
+    orr     r12, r12, r5
+    eor     r12, r12, p_o                       /* S3_o */
+    eors    r4, S3_o, r7
+    orrs    r4, r4, p_o
+    eors    r4, r4, r0                          /* S1_o */
+    eors    r2, p_o, r0
+    orrs    r2, r2, r7
+    eors    S0_o, r2, r5
+    bics    r7, r7, r0
+    eors    S4_o, r5, r7
+
+    /* linear diffusion */
+    eor     r7, S1_e, S1_e, ror #21
+    eor     S1_o, r4, r7, ror #31
+    eor     r4, r4, r4, ror #21
+    eor     r7, S1_e, r4, ror #30               /* S1_e */
+    eor     r4, r9, r12, ror #3
+    eor     S3_e, r9, r4, ror #5
+    eor     r4, r12, r9, ror #4
+    eor     r9, r12, r4, ror #5                 /* S3_o */
+    eor     r4, r6, S0_o, ror #4
+    eor     r4, S0_o, r4, ror #10               /* S0_o */
+    eor     r2, S0_o, r6, ror #5
+    eor     r12, r6, r2, ror #9                 /* S0_e */
+    eor     r2, S2_e, r3, ror #2
+    eor     S2_o, r3, r2, ror #1
+    eor     r3, r3, S2_e, ror #3
+    eor     S2_e, S2_e, r3
+    eor     r3, S4_e, S4_e, ror #17
+    eor     r3, S4_o, r3, ror #4                /* S4_o */
+    eor     r5, S4_o, S4_o, ror #17
+    eor     S4_e, S4_e, r5, ror #3
+    cmp     r1, lr
     bne     .Lascon_aead128_rounds_from_2
     pop     {pc}
     .unreq S0_e
@@ -228,25 +228,25 @@ ascon_aead128_rounds_from:
     .p2align 1
 ascon_aead128_from_interleaved:
     .cfi_startproc
-    eor     r2, r1, r7, lsr #1
-    and     r2, r2, #0x55555555
-    eors    r1, r1, r2
-    eor     r7, r7, r2, lsl #1
-    eor     r2, r1, r7, lsr #2
-    and     r2, r2, #0x33333333
-    eors    r1, r1, r2
-    eor     r7, r7, r2, lsl #2
-    eor     r2, r1, r7, lsr #4
-    and     r2, r2, #0xf0f0f0f
-    eors    r1, r1, r2
-    eor     r7, r7, r2, lsl #4
-    eor     r2, r1, r7, lsr #8
-    and     r2, r2, #0xff00ff
-    eors    r1, r1, r2
-    eor     r7, r7, r2, lsl #8
-    lsrs    r2, r7, #16
-    bfi     r7, r1, #16, #16
-    bfi     r1, r2, #0, #16
+    eor     r3, r5, r6, lsr #1
+    and     r3, r3, #0x55555555
+    eors    r5, r5, r3
+    eor     r3, r6, r3, lsl #1
+    eor     r6, r5, r3, lsr #2
+    and     r6, r6, #0x33333333
+    eors    r5, r5, r6
+    eor     r3, r3, r6, lsl #2
+    eor     r6, r5, r3, lsr #4
+    and     r6, r6, #0xf0f0f0f
+    eors    r5, r5, r6
+    eor     r3, r3, r6, lsl #4
+    eor     r6, r5, r3, lsr #8
+    and     r6, r6, #0xff00ff
+    eors    r5, r5, r6
+    eor     r3, r3, r6, lsl #8
+    lsrs    r6, r3, #16
+    bfi     r3, r5, #16, #16
+    bfi     r5, r6, #0, #16
     bx      lr
     .cfi_endproc
     .size ascon_aead128_from_interleaved, . - ascon_aead128_from_interleaved
@@ -257,28 +257,28 @@ ascon_aead128_from_interleaved:
     .p2align 1
 ascon_aead128_process:
     .cfi_startproc
-    S0_e         .req r8
+    S0_e         .req r12
     S0_o         .req r4
-    S4_o         .req r2
-    in           .req r6
-    left         .req r6
-    mixed        .req lr
-    mixed_e      .req r7
-    mode         .req r2
-    out          .req r2
-    second       .req r1
-    state        .req r1
-    state_e      .req r2
-    state_o      .req r1
+    S4_o         .req r3
+    in           .req r1
+    left         .req r1
+    mixed        .req r0
+    mixed_e      .req r6
+    mode         .req r4
+    out          .req r6
+    second       .req r5
+    state        .req lr
+    state_e      .req r3
+    state_o      .req r5
     push    {lr}
     .cfi_adjust_cfa_offset 4
     .cfi_rel_offset lr, 0
     sub     sp, sp, #28
     .cfi_adjust_cfa_offset 28
     ldr     lr, [sp, #32]                       /* left */
-    str     r7, [sp, #16]
-    str     r1, [sp, #20]
-    str     in, [sp, #24]
+    str     r1, [sp, #16]
+    str     out, [sp, #20]
+    str     r5, [sp, #24]
     mov     left, lr
     cmp     lr, #16
     blo     .Lascon_aead128_process_7
@@ -288,55 +288,53 @@ ascon_aead128_process:
     subs    left, left, #16
     str     left, [sp, #32]
     ldr     in, [sp, #24]
-    ldr     r7, [in]
-    ldr     r1, [in, #4]
+    ldr     r6, [in]
+    ldr     r5, [in, #4]
     str     S4_o, [sp]
     bl      ascon_aead128_to_interleaved
     eor     mixed_e, S0_e, state_e
-    eor     r8, S0_o, state_o                   /* mixed_o */
-    ldr     r4, [sp, #16]                       /* mode */
-    cmp     r4, #2
+    eor     lr, S0_o, state_o                   /* mixed_o */
+    ldr     mode, [sp, #16]
+    cmp     mode, #2
     itt     ne
     movne   state_e, mixed_e
-    movne   state_o, r8
+    movne   state_o, lr
     str     state_o, [sp, #4]
-    cmp     r4, #0
-    beq     .Lascon_aead128_process_24
-    mov     second, r8
-    mov     r8, state_e                         /* state_e */
+    mov     r12, state_e                        /* state_e */
+    cbz     mode, .Lascon_aead128_process_4
+    mov     second, lr
     bl      ascon_aead128_from_interleaved
     ldr     out, [sp, #20]
-    str     r7, [out]
-    str     r1, [out, #4]
-    add     r1, out, #8                         /* out */
-    str     r1, [sp, #20]
+    str     r3, [out], #8
+    str     r5, [out, #-4]
+    str     out, [sp, #20]
 .Lascon_aead128_process_4:
-    ldr     r7, [in, #8]
-    ldr     r1, [in, #12]
+    ldr     r6, [in, #8]
+    ldr     r5, [in, #12]
     bl      ascon_aead128_to_interleaved
     adds    in, in, #16
     str     in, [sp, #24]
-    eor     mixed_e, r0, state_e
-    eors    r3, r3, state_o                     /* mixed_o */
-    cmp     r4, #2
+    eor     mixed_e, r7, state_e
+    eors    r0, r0, state_o                     /* mixed_o */
+    cmp     mode, #2
     itt     ne
     movne   state_e, mixed_e
-    movne   state_o, r3
-    mov     r0, state_e                         /* state_e */
-    cmp     r4, #0
-    beq     .Lascon_aead128_process_25
-    mov     lr, r1
-    mov     second, r3
-    mov     r3, lr                              /* state_o */
+    movne   state_o, r0
+    mov     r7, state_e                         /* state_e */
+    cmp     mode, #0
+    beq     .Lascon_aead128_process_20
+    mov     lr, r5
+    mov     second, r0
+    mov     r0, lr                              /* state_o */
     bl      ascon_aead128_from_interleaved
     ldr     out, [sp, #20]
-    str     r7, [out], #8
-    str     r1, [out, #-4]
+    str     r3, [out], #8
+    str     r5, [out, #-4]
     str     out, [sp, #20]
 .Lascon_aead128_process_6:
     ldr     S0_o, [sp, #4]
     ldr     S4_o, [sp]
-    movs    r1, #4                              /* first */
+    movs    r5, #4                              /* first */
     bl      ascon_aead128_rounds_from
     ldr     left, [sp, #32]
     cmp     left, #16
@@ -346,81 +344,81 @@ ascon_aead128_process:
     /* last block */
     cbnz    left, .Lascon_aead128_process_9
     eor     S0_e, S0_e, #1
-    b       .Lascon_aead128_process_23
+    b       .Lascon_aead128_process_19
 .Lascon_aead128_process_9:
-    mov     r7, r8                              /* first */
+    mov     r6, r12                             /* first */
     mov     second, r4
-    mov     r8, S4_o                            /* S4_o */
+    mov     r12, S4_o                           /* S4_o */
     bl      ascon_aead128_from_interleaved
-    str     r7, [sp]
-    str     r1, [sp, #4]
-    mov     r7, r0                              /* first */
-    mov     second, r3
+    str     r3, [sp]
+    str     r5, [sp, #4]
+    mov     r6, r7                              /* first */
+    mov     second, r0
     bl      ascon_aead128_from_interleaved
-    str     r7, [sp, #8]
-    str     r1, [sp, #12]
-    lsrs    r3, left, #2
+    str     r3, [sp, #8]
+    str     r5, [sp, #12]
+    lsrs    r5, left, #2
     add     r7, sp, #0
-    beq     .Lascon_aead128_process_15
+    beq     .Lascon_aead128_process_13
     ldr     mode, [sp, #16]
-    ldr     r4, [sp, #24]                       /* in */
+    ldr     out, [sp, #20]
+    ldr     r3, [sp, #24]                       /* in */
 .Lascon_aead128_process_11:
     ldr     r0, [r7]
-    ldr     state, [r4], #4
+    ldr     state, [r3], #4
     eor     mixed, r0, state
     cmp     mode, #2
     it      ne
     movne   state, mixed
-    cbz     mode, .Lascon_aead128_process_13
-    ldr     r0, [sp, #20]                       /* out */
-    str     mixed, [r0], #4
-    str     r0, [sp, #20]
-.Lascon_aead128_process_13:
+    cmp     mode, #0
+    itt     ne
+    strne   mixed, [out]
+    addne   out, out, #4
     str     state, [r7], #4
-    subs    r3, r3, #1
+    subs    r5, r5, #1
     bne     .Lascon_aead128_process_11
-    str     r4, [sp, #24]
+    str     out, [sp, #20]
+    str     r3, [sp, #24]
+.Lascon_aead128_process_13:
+    ands    r6, left, #3
+    beq     .Lascon_aead128_process_16
+    ldr     lr, [sp, #16]                       /* mode */
+    ldr     r5, [sp, #20]                       /* out */
+    ldr     r3, [sp, #24]                       /* in */
 .Lascon_aead128_process_15:
-    ands    r3, left, #3
-    beq     .Lascon_aead128_process_20
-    ldr     mode, [sp, #16]
-    ldr     r1, [sp, #24]                       /* in */
-.Lascon_aead128_process_17:
     ldrb    r0, [r7]
-    ldrb    r4, [r1], #1                        /* state */
-    eor     mixed, r0, r4
-    cmp     mode, #2
+    ldrb    r4, [r3], #1                        /* state */
+    eors    mixed, r0, r4
+    cmp     lr, #2
     it      ne
     movne   r4, mixed                           /* state */
-    cbz     mode, .Lascon_aead128_process_19
-    ldr     r0, [sp, #20]                       /* out */
-    strb    mixed, [r0], #1
-    str     r0, [sp, #20]
-.Lascon_aead128_process_19:
+    cmp     lr, #0
+    itt     ne
+    strbne  mixed, [r5]
+    addne   r5, r5, #1                          /* out */
     strb    r4, [r7], #1
-    subs    r3, r3, #1
-    bne     .Lascon_aead128_process_17
-.Lascon_aead128_process_20:
+    subs    r6, r6, #1
+    bne     .Lascon_aead128_process_15
+.Lascon_aead128_process_16:
     cmp     left, #16
-    bhs     .Lascon_aead128_process_22
-    ldrb    r6, [r7]
-    eor     r0, r6, #1
-    strb    r0, [r7]
-.Lascon_aead128_process_22:
-    ldr     r7, [sp]
-    ldr     r1, [sp, #4]
+    bhs     .Lascon_aead128_process_18
+    ldrb    r4, [r7]
+    eor     r4, r4, #1
+    strb    r4, [r7]
+.Lascon_aead128_process_18:
+    ldr     r6, [sp]
+    ldr     r5, [sp, #4]
     bl      ascon_aead128_to_interleaved
-    mov     S0_o, r1
-    ldr     r7, [sp, #8]
-    ldr     r1, [sp, #12]
-    mov     r0, r2                              /* S0_e */
+    mov     S0_o, r5
+    ldr     r6, [sp, #8]
+    ldr     r5, [sp, #12]
+    mov     r1, r3                              /* S0_e */
     bl      ascon_aead128_to_interleaved
-    mov     r3, r1                              /* S1_o */
-    mov     r1, r0
-    mov     r0, r2                              /* S1_e */
-    mov     S4_o, r8
+    mov     r7, r3                              /* S1_e */
+    mov     r0, r5                              /* S1_o */
+    mov     S4_o, r12
     mov     S0_e, r1
-.Lascon_aead128_process_23:
+.Lascon_aead128_process_19:
 
     /* wipe the stack */
     movs    r1, #0
@@ -431,11 +429,8 @@ ascon_aead128_process:
     add     sp, sp, #28
     .cfi_adjust_cfa_offset -28
     pop     {pc}
-.Lascon_aead128_process_24:
-    mov     r8, state_e                         /* state_e */
-    b       .Lascon_aead128_process_4
-.Lascon_aead128_process_25:
-    mov     r3, state_o                         /* state_o */
+.Lascon_aead128_process_20:
+    mov     r0, state_o                         /* state_o */
     b       .Lascon_aead128_process_6
     .unreq S0_e
     .unreq S0_o
@@ -459,17 +454,17 @@ ascon_aead128_process:
     .p2align 1
 ascon_aead128_crypt:
     .cfi_startproc
-    K0_o         .req r1
-    K1_e         .req r1
-    K1_o         .req r1
-    S3_e         .req r11
-    S3_o         .req r12
-    S4_e         .req r5
-    S4_o         .req r2
-    ad_length    .req r7
-    first        .req r1
-    key          .req r6
-    nonce        .req r5
+    K0_e         .req r1
+    K0_o         .req r5
+    K1_o         .req r2
+    S3_e         .req r10
+    S3_o         .req r9
+    S4_e         .req r11
+    S4_o         .req r3
+    ad_length    .req r1
+    first        .req r5
+    key          .req r1
+    nonce        .req r4
     push    {lr}
     .cfi_adjust_cfa_offset 4
     .cfi_rel_offset lr, 0
@@ -479,55 +474,55 @@ ascon_aead128_crypt:
     str     r2, [sp, #24]
     str     r3, [sp, #28]
     str     r7, [sp, #32]
-    str     r4, [sp]
-    str     r1, [sp, #36]
+    str     r5, [sp]
+    str     r6, [sp, #36]
 
     /* initialization */
-    ldr     r7, [key]
-    ldr     r1, [key, #4]
+    ldr     r6, [key]
+    ldr     r5, [key, #4]
     bl      ascon_aead128_to_interleaved
-    mov     r3, K0_o                            /* K0_o */
-    str     r2, [sp, #4]
-    str     r3, [sp, #8]
-    ldr     r7, [key, #8]
-    ldr     r1, [key, #12]
-    mov     r0, r2                              /* K0_e */
+    mov     r7, r3                              /* K0_e */
+    mov     r0, K0_o                            /* K0_o */
+    str     r7, [sp, #4]
+    str     r0, [sp, #8]
+    ldr     r6, [key, #8]
+    ldr     r5, [key, #12]
     bl      ascon_aead128_to_interleaved
-    mov     r9, K1_o                            /* K1_o */
-    str     r2, [sp, #12]
-    str     r9, [sp, #16]
-    ldr     r7, [nonce]
-    ldr     r1, [nonce, #4]
-    mov     r10, r2                             /* K1_e */
+    mov     K1_o, r5
+    str     r3, [sp, #12]
+    str     K1_o, [sp, #16]
+    ldr     r6, [nonce]
+    ldr     r5, [nonce, #4]
+    mov     r8, r3                              /* K1_e */
     bl      ascon_aead128_to_interleaved
-    mov     S3_e, r2
-    mov     S3_o, r1
-    ldr     r7, [nonce, #8]
-    ldr     r1, [nonce, #12]
+    mov     S3_e, r3
+    mov     S3_o, r5
+    ldr     r6, [nonce, #8]
+    ldr     r5, [nonce, #12]
     bl      ascon_aead128_to_interleaved
-    mov     S4_e, r2
-    mov     S4_o, r1
-    movw    r8, #0x201                          /* S0_e */
-    movt    r8, #0x40                           /* S0_e */
+    mov     S4_e, r3
+    mov     S4_o, r5
+    movw    r12, #0x201                         /* S0_e */
+    movt    r12, #0x40                          /* S0_e */
     mov     r4, #0x8a00                         /* S0_o */
     movs    first, #0
     bl      ascon_aead128_rounds_from
-    ldr     r6, [sp, #4]                        /* K0_e */
-    ldr     K0_o, [sp, #8]
-    eor     S3_e, S3_e, r6
-    eor     S3_o, S3_o, K0_o
-    ldr     K1_e, [sp, #12]
-    eors    S4_e, S4_e, K1_e
-    ldr     K1_o, [sp, #16]
-    ldr     ad_length, [sp]
-    eors    S4_o, S4_o, K1_o
+    ldr     r5, [sp, #4]                        /* K0_e */
+    ldr     r6, [sp, #8]                        /* K0_o */
+    eor     S3_e, S3_e, r5
+    eor     S3_o, S3_o, r6
+    ldr     r5, [sp, #12]                       /* K1_e */
+    ldr     r1, [sp, #16]                       /* K1_o */
+    eor     S4_e, S4_e, r5
+    eors    S4_o, S4_o, r1
 
     /* associated data */
+    ldr     ad_length, [sp]
     cbz     ad_length, .Lascon_aead128_crypt_3
     str     ad_length, [sp]
-    movs    r7, #0                              /* mode */
-    movs    r1, #0                              /* out */
-    ldr     r6, [sp, #32]                       /* in */
+    movs    r1, #0                              /* mode */
+    movs    r6, #0                              /* out */
+    ldr     r5, [sp, #32]                       /* in */
     bl      ascon_aead128_process
     movs    first, #4
     bl      ascon_aead128_rounds_from
@@ -535,32 +530,32 @@ ascon_aead128_crypt:
     eor     S4_o, S4_o, #0x80000000
 
     /* message */
-    ldr     r7, [sp, #28]                       /* length */
-    str     r7, [sp]
-    ldr     r7, [sp, #36]                       /* mode */
-    ldr     r1, [sp, #20]                       /* out */
-    ldr     r6, [sp, #24]                       /* in */
+    ldr     r6, [sp, #28]                       /* length */
+    ldr     r1, [sp, #36]                       /* mode */
+    str     r6, [sp]
+    ldr     r6, [sp, #20]                       /* out */
+    ldr     r5, [sp, #24]                       /* in */
     bl      ascon_aead128_process
 
     /* finalization */
-    ldr     r7, [sp, #4]                        /* K0_e */
+    ldr     K0_e, [sp, #4]
     ldr     K0_o, [sp, #8]
-    eor     r10, r10, r7                        /* S2_e */
-    eor     r9, r9, K0_o                        /* S2_o */
-    ldr     K1_e, [sp, #12]
-    eor     S3_e, S3_e, K1_e
-    ldr     K1_o, [sp, #16]
-    eor     S3_o, S3_o, K1_o
+    eor     r8, r8, K0_e                        /* S2_e */
+    eors    r2, r2, K0_o                        /* S2_o */
+    ldr     r1, [sp, #12]                       /* K1_e */
+    ldr     r5, [sp, #16]                       /* K1_o */
+    eor     S3_e, S3_e, r1
+    eor     S3_o, S3_o, r5
     movs    first, #0
     bl      ascon_aead128_rounds_from
-    ldr     r3, [sp, #4]                        /* K0_e */
-    ldr     r6, [sp, #8]                        /* K0_o */
-    ldr     r0, [sp, #12]                       /* K1_e */
-    eor     r3, S3_e, r3
-    eor     r1, S3_o, r6
-    eors    r5, S4_e, r0
-    ldr     r6, [sp, #16]                       /* K1_o */
-    eors    r6, r6, S4_o
+    ldr     K0_e, [sp, #4]
+    ldr     r4, [sp, #8]                        /* K0_o */
+    ldr     r7, [sp, #12]                       /* K1_e */
+    ldr     K1_o, [sp, #16]
+    eor     r1, S3_e, K0_e
+    eor     r5, S3_o, r4
+    eor     r7, S4_e, r7
+    eors    r2, K1_o, S4_o
 
     /* wipe the stack */
     movs    r0, #0
@@ -571,8 +566,8 @@ ascon_aead128_crypt:
     add     sp, sp, #40
     .cfi_adjust_cfa_offset -40
     pop     {pc}
+    .unreq K0_e
     .unreq K0_o
-    .unreq K1_e
     .unreq K1_o
     .unreq S3_e
     .unreq S3_o
@@ -591,7 +586,7 @@ ascon_aead128_crypt:
     .p2align 1
 ascon_aead128_encrypt:
     .cfi_startproc
-    tag          .req r3
+    tag          .req r4
     push    {r4, r5, r6, r7, r8, r9, r10, r11, lr}
     .cfi_adjust_cfa_offset 36
     .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4; .cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset r8, 16; .cfi_rel_offset r9, 20; .cfi_rel_offset r10, 24; .cfi_rel_offset r11, 28; .cfi_rel_offset lr, 32
@@ -599,23 +594,23 @@ ascon_aead128_encrypt:
     .cfi_adjust_cfa_offset 4
     str     r1, [sp]
     ldr     r7, [sp, #40]                       /* ad */
-    ldr     r4, [sp, #44]                       /* ad_length */
-    ldr     r5, [sp, #48]                       /* nonce */
-    ldr     r6, [sp, #52]                       /* key */
-    movs    r1, #1                              /* mode */
+    ldr     r5, [sp, #44]                       /* ad_length */
+    ldr     r4, [sp, #48]                       /* nonce */
+    ldr     r1, [sp, #52]                       /* key */
+    movs    r6, #1                              /* mode */
     bl      ascon_aead128_crypt
+    mov     r6, r1                              /* T0_e */
 
     /* tag */
-    mov     r7, r3                              /* first */
     bl      ascon_aead128_from_interleaved
     ldr     tag, [sp]
-    str     r7, [tag]
-    str     r1, [tag, #4]
-    mov     r7, r5                              /* first */
-    mov     r1, r6                              /* second */
+    str     r3, [tag]
+    str     r5, [tag, #4]
+    mov     r6, r7                              /* first */
+    mov     r5, r2                              /* second */
     bl      ascon_aead128_from_interleaved
-    str     r7, [tag, #8]
-    str     r1, [tag, #12]
+    str     r3, [tag, #8]
+    str     r5, [tag, #12]
     add     sp, sp, #4
     .cfi_adjust_cfa_offset -4
     pop     {r4, r5, r6, r7, r8, r9, r10, r11, pc}
@@ -631,7 +626,7 @@ ascon_aead128_decrypt:
     .cfi_startproc
     length       .req r0
     out          .req r1
-    tag          .req r4
+    tag          .req r0
     push    {r4, r5, r6, r7, r8, r9, r10, r11, lr}
     .cfi_adjust_cfa_offset 36
     .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4; .cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset r8, 16; .cfi_rel_offset r9, 20; .cfi_rel_offset r10, 24; .cfi_rel_offset r11, 28; .cfi_rel_offset lr, 32
@@ -641,28 +636,28 @@ ascon_aead128_decrypt:
     str     r1, [sp, #4]
     str     r3, [sp, #8]
     ldr     r7, [sp, #48]                       /* ad */
-    ldr     r4, [sp, #52]                       /* ad_length */
-    ldr     r5, [sp, #56]                       /* nonce */
-    ldr     r6, [sp, #60]                       /* key */
-    movs    r1, #2                              /* mode */
+    ldr     r5, [sp, #52]                       /* ad_length */
+    ldr     r4, [sp, #56]                       /* nonce */
+    ldr     r1, [sp, #60]                       /* key */
+    movs    r6, #2                              /* mode */
     bl      ascon_aead128_crypt
-    mov     r0, r1                              /* T0_o */
+    mov     r4, r5                              /* T0_o */
 
     /* tag check */
     ldr     tag, [sp, #4]
-    ldr     r7, [tag]
-    ldr     r1, [tag, #4]
+    ldr     r6, [tag]
+    ldr     r5, [tag, #4]
     bl      ascon_aead128_to_interleaved
-    eors    r3, r3, r2
-    eors    r0, r0, r1
-    ldr     r7, [tag, #8]
-    ldr     r1, [tag, #12]
+    eors    r1, r1, r3
+    eors    r4, r4, r5
+    ldr     r6, [tag, #8]
+    ldr     r5, [tag, #12]
     bl      ascon_aead128_to_interleaved
+    eors    r3, r3, r7
     eors    r5, r5, r2
-    eors    r1, r1, r6
-    orrs    r5, r5, r3
-    orrs    r1, r1, r0
-    orrs    r1, r1, r5
+    orrs    r3, r3, r1
+    orrs    r4, r4, r5
+    orrs    r3, r3, r4
     mov     r0, #0                              /* status */
     beq     .Lascon_aead128_decrypt_6
     ldr     length, [sp, #8]

@@ -58,7 +58,8 @@ def test_code_in_ram_takes_two_cycles_for_a_word(cycles_each):
 
 def test_the_f103_waits_for_a_table_in_flash_and_for_a_branch(cycles_each):
     assert cycles_each("stm32f103", "ldr r1, [r3]; nop", 32) >= cycles_each("stm32f103", "ldr r1, [r0]; nop", 32) + 2
-    assert cycles_each("stm32f103", "b 1f; .space 30; 1:", 32) == 2 * 3  # its own line, and the prefetched one
+    # Three cycles and two wait states, less one because the target is asked for early.
+    assert cycles_each("stm32f103", "b 1f; .space 30; 1:", 32) == 3 + 2 - 1
 
 
 def test_bench_gives_time_and_rate_at_the_boards_clock():
@@ -71,9 +72,9 @@ def test_bench_gives_time_and_rate_at_the_boards_clock():
 @pytest.mark.parametrize(
     ("spec", "board", "call", "most"),
     [
-        ("ascon-aead128", "stm32f407", ("encrypt", 16, 16), 9999),
-        ("magma", "stm32f103", ("ecb_encrypt", 64), 9998),
-        ("magma", "stm32f407", ("ecb_encrypt", 64), 9997),
+        ("ascon-aead128", "stm32f407", ("encrypt", 16, 16), 3263),
+        ("magma", "stm32f103", ("ecb_encrypt", 64), 36012),
+        ("magma", "stm32f407", ("ecb_encrypt", 64), 31791),
     ],
 )
 def test_a_boards_preset_beats_the_general_one_there(spec, board, call, most, tmp_path):

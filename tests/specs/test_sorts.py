@@ -95,4 +95,4 @@ def test_the_fast_presets_keep_their_figures():
     assert cycles_of(bubble, "sort", 100, label="random") <= 20_600
     assert cycles_of(bubble, "sort", 100, label="sorted") <= 440
     assert cycles_of(any_n, "sort", 761) <= 117_700
-    assert cycles_of(fixed, "sort") <= 302
+    assert cycles_of(fixed, "sort") <= 304

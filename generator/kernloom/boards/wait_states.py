@@ -5,7 +5,7 @@ docs/boards.md lists the rules, and compares them with figures from silicon.
 
 from __future__ import annotations
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Mapping, Sequence
 
 from kernloom.boards.description import Board, FlashInterface
@@ -75,35 +75,54 @@ class _Core:
         self._now = 0  # when the next instruction could start
         self._last_start, self._decoded_at = 0, 0  # of the latest instruction
         self._next_word, self._can_fetch_at = 0, 0
+        self._held_until = 0  # no fetch starts while an instruction holds the pipeline, until its last cycle
+        self._wanted: deque[tuple[int, int]] = deque()  # words that there is room for, and since when
         self._ready: dict[int, int] = {}  # when each word fetched since the last jump can execute
 
-    def _fetch(self, time: int) -> None:
-        address, start = self._next_word, max(time, self._can_fetch_at)
+    def _next_fetch_at(self) -> int:
+        return max(self._wanted[0][1], self._can_fetch_at, self._held_until)
+
+    def _fetch(self) -> None:
+        start, (address, _) = self._next_fetch_at(), self._wanted.popleft()
         arrival = self._flash.fetch(address, start) if address < RAM else start + _SYSTEM_BUS_FETCH - 1
-        self._ready[address] = arrival + _FETCH_TO_EXECUTE
-        self._next_word, self._can_fetch_at = address + 4, arrival + 1
+        self._ready[address], self._can_fetch_at = arrival + _FETCH_TO_EXECUTE, arrival + 1
+
+    def _want(self, end: int, time: int) -> None:
+        while self._next_word < end + _FETCH_AHEAD:
+            self._wanted.append((self._next_word, time))
+            self._next_word += 4
+
+    def _ready_at(self, word: int) -> int:
+        while word not in self._ready:
+            self._fetch()
+        return self._ready[word]
 
     def _jump(self, address: int, is_known_early: bool) -> None:
         """A direct branch asks for its target as soon as it is decoded, while the instruction before it runs."""
         self._ready.clear()
+        self._held_until = 0
+        self._wanted.clear()
         self._next_word = address & ~3
-        while self._next_word < address + _FETCH_AHEAD:
-            self._fetch(min(self._now, self._decoded_at + 1) if is_known_early else self._now)
+        self._want(address, min(self._now, self._decoded_at + 1) if is_known_early else self._now)
         self._now += _FETCH_TO_EXECUTE
 
     def _execute(self, slot: Slot, accesses: Sequence[int], fetches_on: bool) -> None:
         end = slot.address + slot.size
-        ready = self._ready[end - 1 & ~3]
+        ready = self._ready_at(end - 1 & ~3)
         start = max(self._now, ready)
         self._decoded_at, self._last_start = max(self._last_start, ready - 1), start
+        while not slot.jumps and self._wanted and self._next_fetch_at() < start:
+            self._fetch()
         for address in accesses:
             if address < RAM:
                 start = self._flash.load(address, start)
             elif slot.address >= RAM:  # data goes first on the bus that it shares with this code
                 self._can_fetch_at = max(self._can_fetch_at, start) + 1
         self._now = start + slot.cycles
-        while fetches_on and self._next_word < end + _FETCH_AHEAD:
-            self._fetch(self._now)
+        if slot.cycles > 1:
+            self._held_until = self._now - 1
+        if fetches_on:
+            self._want(end, self._now)
 
     def call(self, slots: Sequence[Slot], accesses: Mapping[int, Sequence[int]], disassembly: Disassembly) -> int:
         """From when its first instruction could start with no wait, until its caller's next one can."""
@@ -115,7 +134,7 @@ class _Core:
             self._execute(slot, accesses.get(slot.position, ()), not (slot.jumps or turns_early[position + 1]))
             if slot.jumps:
                 self._jump(following, turns_early[position])
-        cycles = max(self._now, self._ready[_CALLER]) - begin
+        cycles = max(self._now, self._ready_at(_CALLER)) - begin
         self._now += _BETWEEN_CALLS
         return cycles
 
