@@ -4,32 +4,7 @@ Never use a nonce twice with one key. This is not the Ascon-128 or Ascon-128a of
 whose results differ.
 """
 
-from kernloom.spec import (
-    Input,
-    Key,
-    Length,
-    Output,
-    Pointer,
-    State,
-    Tag,
-    Var,
-    Word,
-    benchmark,
-    count,
-    ebacs_aead,
-    export,
-    i32,
-    known_answer,
-    nowhere,
-    reveal,
-    routine,
-    sizes,
-    step,
-    u32,
-    u64,
-    vector_fields,
-    when,
-)
+from kernloom.spec import *
 from parts.ascon_p import permute
 from parts.duplex import ABSORB, DECRYPT, ENCRYPT, Duplex, process
 
@@ -89,7 +64,7 @@ def decrypt(
     out: Pointer, tag: Pointer, in_: Pointer, length: Word, ad: Pointer, ad_length: Word, nonce: Pointer, key: Pointer
 ) -> Word:
     """Decrypts `in` to `out`, and checks the tag."""
-    T0, T1 = crypt(out + 0, in_, length, ad, ad_length, nonce, key, u32(DECRYPT))
+    T0, T1 = crypt(out.copy(), in_, length, ad, ad_length, nonce, key, u32(DECRYPT))
     with step("tag check"):
         status = Var(i32(0), "status")
         for _ in when(reveal((T0 ^ tag.load(u64, 0)) | (T1 ^ tag.load(u64, 8)) != 0)):

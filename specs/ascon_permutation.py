@@ -3,7 +3,7 @@
 It is a building block. On its own it protects nothing.
 """
 
-from kernloom.spec import InOut, Number, Pointer, State, Var, Word, benchmark, export, i32, known_answer, u64, when
+from kernloom.spec import *
 from parts import ascon_p
 
 

@@ -3,23 +3,7 @@
 Its time grows with the square of n, and depends on the data. For secrets, or for speed, use network-sort.
 """
 
-from kernloom.spec import (
-    InOut,
-    Length,
-    Pointer,
-    State,
-    Var,
-    Word,
-    benchmark,
-    count,
-    export,
-    knob,
-    known_answer,
-    loop_while,
-    step,
-    u32,
-    when,
-)
+from kernloom.spec import *
 from parts.sorting import ELEMENT, get, put, random_values
 
 UNROLL = knob("unroll", [1, 2, 4, 8, 16], default=1, help="elements in one turn of a sweep's loop")

@@ -4,21 +4,7 @@ Its 64-bit block limits how much one key can safely protect: change keys well be
 blocks are little-endian words; Magma is the same cipher on big-endian ones.
 """
 
-from kernloom.spec import (
-    Pointer,
-    Table,
-    count,
-    known_answer,
-    parameter,
-    reveal,
-    routine,
-    scratch,
-    select,
-    sizes,
-    table_parameter,
-    u32,
-    usize,
-)
+from kernloom.spec import *
 from parts.block_cipher import Block, BlockCipher, Keys, Rekeying, offer_ecb, offer_wipe, one_block
 from parts.gost_core import (
     ROUND_KEYS_SIZE,
@@ -60,7 +46,7 @@ def mesh(round_keys: Pointer, ctx: Pointer) -> None:
     key = scratch(32).view(u32)
     for i in count(4):
         block = [MESHING_CONSTANT[2 * i], MESHING_CONSTANT[2 * i + 1]]
-        key[2 * i], key[2 * i + 1] = one_block(encrypt, (round_keys.readonly(), ctx + 0), block)
+        key[2 * i], key[2 * i + 1] = one_block(encrypt, (round_keys.readonly(), ctx.copy()), block)
     for i in count(8):
         round_keys[i] = key[i]
     expand_to_encrypt(round_keys)

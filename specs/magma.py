@@ -4,7 +4,7 @@ Its 64-bit block limits how much one key can safely protect: change keys well be
 OFB take whole blocks of keystream, which is s = n in the standard.
 """
 
-from kernloom.spec import known_answer, parameter, sizes, u32
+from kernloom.spec import *
 from parts.block_cipher import Block, BlockCipher, Keys, offer_cbc, offer_ecb, offer_wipe
 from parts.gost_core import all_rounds, fixed_sboxes, offer_init
 from parts.gost_sboxes import SBOX_SETS

@@ -5,25 +5,7 @@ Which elements it compares depends on n alone, so the data may be secret.
 
 from collections.abc import Sequence
 
-from kernloom.spec import (
-    InOut,
-    Length,
-    Pointer,
-    Var,
-    Word,
-    benchmark,
-    count,
-    export,
-    knob,
-    known_answer,
-    loop_while,
-    parameter,
-    routine,
-    select,
-    step,
-    usize,
-    when,
-)
+from kernloom.spec import *
 from parts.networks import Comparator, bitonic_levels, network
 from parts.sorting import ELEMENT, get, put, random_values
 
@@ -61,7 +43,7 @@ def levels(data: Pointer, n: Word, stride: int, size: int, is_mirrored: bool) ->
     span, half = stride * size, size // 2
     is_first_pass = stride == 1 and is_mirrored
     comparators = network(size) if is_first_pass else bitonic_levels(size, is_mirrored)
-    block = data + 0
+    block = data.copy()
     for _ in count(n >> span.bit_length() - 1):
         for i in count(stride):
             lower = block + i

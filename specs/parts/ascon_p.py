@@ -1,6 +1,6 @@
 """The permutation Ascon-p (NIST SP 800-232, section 3)."""
 
-from kernloom.spec import State, Table, Word, count, knob, routine, step, u64, usize
+from kernloom.spec import *
 
 UNROLL = knob("unroll", [1, 2, 4, 12], default=2, help="rounds in one turn of the permutation's loop")
 

@@ -4,24 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from kernloom.spec import (
-    Context,
-    Input,
-    Length,
-    Output,
-    Pointer,
-    Reads,
-    State,
-    Word,
-    benchmark,
-    count,
-    export,
-    knob,
-    routine,
-    step,
-    u32,
-    vector_fields,
-)
+from kernloom.spec import *
 
 INTERLEAVE = knob("interleave", [1, 2, 4], default=1, help="blocks that run together, where the mode allows it")
 
@@ -89,7 +72,7 @@ def offer_ecb(cipher: BlockCipher) -> tuple[Callable[..., None], Callable[..., N
     def ecb(function: Callable[[Keys, Block], Block], ctx: Pointer, out: Pointer, in_: Pointer, blocks: Word) -> None:
         for _ in count(blocks, interleave=INTERLEAVE):
             with step("block"):
-                cipher.write(out, function((ctx + 0, ctx + 0), cipher.read(in_)))
+                cipher.write(out, function((ctx.copy(), ctx.copy()), cipher.read(in_)))
 
     size = cipher.size
 
@@ -136,7 +119,7 @@ def offer_cbc(cipher: BlockCipher, iv_blocks: int) -> Callable[..., None]:
         for _ in count(blocks):
             with step("block"):
                 oldest, *rest = cipher.blocks_of(R)
-                sealed = cipher.encrypt((ctx + 0, ctx + 0), xor(cipher.read(in_), oldest))
+                sealed = cipher.encrypt((ctx.copy(), ctx.copy()), xor(cipher.read(in_), oldest))
                 cipher.write(out, sealed)
                 R.set(*words_of([*rest, sealed]))
 
@@ -148,7 +131,7 @@ def offer_cbc(cipher: BlockCipher, iv_blocks: int) -> Callable[..., None]:
             with step("block"):
                 oldest, *rest = cipher.blocks_of(R)
                 sealed = cipher.read(in_)
-                cipher.write(out, xor(cipher.decrypt((ctx + 0, ctx + 0), sealed), oldest))
+                cipher.write(out, xor(cipher.decrypt((ctx.copy(), ctx.copy()), sealed), oldest))
                 R.set(*words_of([*rest, sealed]))
 
     for function in (cbc_encrypt, cbc_decrypt):

@@ -3,26 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kernloom.spec import (
-    Pointer,
-    State,
-    Var,
-    Word,
-    WordType,
-    branch,
-    count,
-    knob,
-    loop_while,
-    routine,
-    scratch,
-    select,
-    step,
-    u8,
-    u32,
-    u64,
-    usize,
-    when,
-)
+from kernloom.spec import *
 
 STRIDE = knob("stride", ["word", "byte"], default="word", help="how data meets the state; byte is less code")
 
@@ -51,7 +32,7 @@ def mix_bytes(duplex: Duplex, S: State, mode: Word, out: Pointer, in_: Pointer, 
     words, block = range(duplex.rate // 8), scratch(duplex.rate)
     for i in words:
         block.store(S[i], 8 * i)
-    place = block + 0
+    place = block.copy()
     if STRIDE == "word":
         for _ in count(length >> 2):
             place.write(mix(mode, place.load(u32), out, in_, u32))

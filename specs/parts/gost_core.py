@@ -5,22 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Literal
 
-from kernloom.spec import (
-    Context,
-    Creates,
-    Key,
-    Pointer,
-    State,
-    Table,
-    Word,
-    count,
-    export,
-    knob,
-    routine,
-    step,
-    u32,
-    usize,
-)
+from kernloom.spec import *
 from parts.block_cipher import Block, Keys
 
 UNROLL = knob("unroll", [1, 2, 4, 8, 16, 32], default=4, help="rounds in one turn of the loop")
@@ -81,11 +66,11 @@ def expand(round_keys: Pointer, middle: Word) -> None:
 
 
 def expand_to_encrypt(round_keys: Pointer) -> None:
-    expand(round_keys + 0, usize(0))
+    expand(round_keys.copy(), usize(0))
 
 
 def expand_to_decrypt(round_keys: Pointer) -> None:
-    expand(round_keys + 0, usize(24))
+    expand(round_keys.copy(), usize(24))
 
 
 def offer_init(f: RoundFunction, order: Literal["little", "big"]) -> tuple[Context, Context]:

@@ -6,7 +6,7 @@ The compiler can only fuse tables that it knows. So here `init` builds the same 
 from collections.abc import Sequence
 from functools import reduce
 
-from kernloom.spec import Pointer, Word, count, knob, routine, u8, u32, when
+from kernloom.spec import *
 from parts.gost_core import RoundFunction
 
 TABLES = knob(

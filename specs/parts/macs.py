@@ -3,33 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 
-from kernloom.spec import (
-    Creates,
-    Input,
-    Length,
-    Number,
-    Output,
-    Pointer,
-    Reads,
-    Tag,
-    Updates,
-    Var,
-    Wipes,
-    Word,
-    benchmark,
-    count,
-    export,
-    i32,
-    nowhere,
-    reveal,
-    routine,
-    select,
-    step,
-    streaming,
-    u32,
-    usize,
-    when,
-)
+from kernloom.spec import *
 from parts.block_cipher import Block, Keys, one_block, xor, zero
 from parts.stream_modes import lengths
 from parts.streams import USED, Mode, Streams

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from kernloom.spec import Pointer, Word, i16, i32, parameter, u16, u32
+from kernloom.spec import *
 
 TYPE = parameter("type", ["i32", "u32", "i16", "u16"], default="i32", help="of the elements")
 ELEMENT = {"i32": i32, "u32": u32, "i16": i16, "u16": u16}[TYPE]

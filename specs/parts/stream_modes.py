@@ -2,22 +2,7 @@
 
 from collections.abc import Callable
 
-from kernloom.spec import (
-    Creates,
-    Input,
-    Length,
-    Output,
-    Pointer,
-    Reads,
-    Updates,
-    Wipes,
-    Word,
-    benchmark,
-    export,
-    select,
-    streaming,
-    u32,
-)
+from kernloom.spec import *
 from parts.block_cipher import Block, Keys, zero
 from parts.streams import Encrypt, Mode, Streams
 
@@ -52,14 +37,14 @@ def _offer(
     )
     def whole(ctx: Pointer, out: Pointer, in_: Pointer, length: Word, iv: Pointer) -> None:
         stream = streams.on_the_stack(ctx)
-        streams.begin(mode, stream, first((ctx + 0, ctx + 0), iv))
+        streams.begin(mode, stream, first((ctx.copy(), ctx.copy()), iv))
         process(stream, ctx, out, in_, length)
 
     @export(f"{mode.name}_start", stream=Creates(streams.context), ctx=Reads(cipher.context), iv=Input(iv_size))
     def start(stream: Pointer, ctx: Pointer, iv: Pointer) -> None:
         """Begins a message that comes in pieces. The stream takes its own copy of the context."""
         streams.copy_context(stream, ctx)
-        streams.begin(mode, stream, first((ctx + 0, ctx + 0), iv))
+        streams.begin(mode, stream, first((ctx.copy(), ctx.copy()), iv))
 
     @export(f"{mode.name}_update", stream=Updates(streams.context), out=out, in_=in_, length=Length())
     def update(stream: Pointer, out: Pointer, in_: Pointer, length: Word) -> None:

@@ -9,25 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from kernloom.spec import (
-    Context,
-    Pointer,
-    State,
-    Var,
-    Word,
-    branch,
-    count,
-    loop_while,
-    reveal,
-    routine,
-    scratch,
-    select,
-    step,
-    u8,
-    u32,
-    usize,
-    when,
-)
+from kernloom.spec import *
 from parts.block_cipher import INTERLEAVE, Block, BlockCipher, Keys, one_block, words_of, xor
 
 Encrypt = Callable[[Block], Block]
@@ -61,17 +43,17 @@ class Streams:
         return stream.readonly() + self._copy_at
 
     def keys(self, stream: Pointer, ctx: Pointer) -> Keys:
-        return self.context_in(stream) if self.cipher.rekeying else ctx + 0, ctx + 0
+        return self.context_in(stream) if self.cipher.rekeying else ctx.copy(), ctx.copy()
 
     def copy_context(self, stream: Pointer, ctx: Pointer) -> None:
-        _copy(stream + self._copy_at, ctx + 0, usize(self.cipher.context.size // 4))
+        _copy(stream + self._copy_at, ctx.copy(), usize(self.cipher.context.size // 4))
 
     def on_the_stack(self, ctx: Pointer) -> Pointer:
         """A stream for one call. It needs a copy only of the keys that will change."""
         changing = self.cipher.rekeying.size if self.cipher.rekeying else 0
         stream = scratch(4 * self._copy_at + changing).view(u32)
         if changing:
-            _copy(stream + self._copy_at, ctx + 0, usize(changing // 4))
+            _copy(stream + self._copy_at, ctx.copy(), usize(changing // 4))
         return stream
 
     def load(self, mode: Mode, stream: Pointer) -> list[Block]:
@@ -95,7 +77,7 @@ class Streams:
         steps = Var(usize(reveal(stream[STEPS])), "steps")
         for _ in when(steps == rekeying.period):
             with step("rekey"):
-                rekeying.next_keys(stream + self._copy_at, ctx + 0)
+                rekeying.next_keys(stream + self._copy_at, ctx.copy())
                 if not mode.mac_function:
                     first = self.cipher.read(self.register(stream))
                     self.store(stream, [one_block(self.cipher.encrypt, self.keys(stream, ctx), first)])

@@ -2,30 +2,7 @@
 
 from random import Random
 
-from kernloom.spec import (
-    Input,
-    Length,
-    Output,
-    State,
-    Table,
-    Var,
-    branch,
-    count,
-    export,
-    i32,
-    loop_while,
-    parameter,
-    routine,
-    scratch,
-    select,
-    step,
-    u8,
-    u16,
-    u32,
-    u64,
-    usize,
-    when,
-)
+from kernloom.spec import *
 
 SEED = parameter("seed", range(10_000), default=0, help="which program")
 TYPES = [u8, u16, u32, u32, u32, i32, u64, u64]
@@ -103,7 +80,7 @@ def statements(seed, S, data, public, depth):
                 statements(inner, S, data, usize(left), depth - 1)
                 left -= 1
         else:
-            S[target] ^= type(shared(inner % 2, S, data + 0, public, depth - 1))
+            S[target] ^= type(shared(inner % 2, S, data.copy(), public, depth - 1))
 
 
 @routine

@@ -15,7 +15,7 @@ from kernloom.errors import KernloomError, unknown
 
 TOOLCHAINS = ("gcc", "clang")
 _GCC = "arm-none-eabi-gcc"
-_ZIG = (sys.executable, "-m", "ziglang")
+_ZIG = (sys.executable, "-P", "-m", "ziglang")  # -P keeps a user's files from shadowing modules
 
 
 class BuildError(KernloomError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import json
 import signal
@@ -48,6 +49,7 @@ def _run() -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # a compile makes many nodes and little garbage
     signal.signal(signal.SIGTERM, _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -31,7 +31,8 @@ def catalogue(listed: Catalogue) -> Iterator[str]:
     yield "Specs (`kernloom list SPEC` shows one's settings):"
     yield from table(list(listed.specs.items()), left=2)
     yield f"CPUs: {', '.join(listed.cpus)}"
-    yield f"Boards: {', '.join(listed.boards)}"
+    yield "Boards:"
+    yield from table(list(listed.boards.items()), left=2)
     yield f"Presets: {', '.join(listed.presets)}"
 
 

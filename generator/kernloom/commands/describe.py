@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernloom.boards.description import built_in_boards
+from kernloom.boards.description import built_in_boards, find_board
 from kernloom.cpus import CPUS
 from kernloom.presets import preset_values
 from kernloom.settings import PRESETS, Choice
@@ -19,7 +19,7 @@ from kernloom.variant import Request, settings_of
 class Catalogue:
     specs: dict[str, str]  # each one's title
     cpus: list[str]
-    boards: list[str]
+    boards: dict[str, str]
     presets: list[str]
 
 
@@ -44,7 +44,7 @@ class SpecDescription:
 
 def catalogue() -> Catalogue:
     titles = {name: load_spec(path, purpose="list").title for name, path in built_in_specs().items()}
-    return Catalogue(titles, list(CPUS), list(built_in_boards()), list(PRESETS))
+    return Catalogue(titles, list(CPUS), {name: find_board(name).title for name in built_in_boards()}, list(PRESETS))
 
 
 def describe(

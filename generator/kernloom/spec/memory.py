@@ -44,6 +44,10 @@ class Pointer:
     def _element_access(self) -> Access:
         return Access(self.element.size, "native", aligned=True, signed=self.element is i16)
 
+    def copy(self) -> Pointer:
+        """One that can move on while this one stays."""
+        return Pointer(self.address, self.element)
+
     def view(self, element: WordType) -> Pointer:
         """The same place as other elements. It must be aligned for them."""
         return Pointer(self.address, element)

@@ -166,7 +166,7 @@ class Tracer(Engine):
     def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], name: str, may_inline: bool) -> Any:
         shape, words = flatten(arguments)
         if len({word for word in words if isinstance(word, Var)}) < sum(isinstance(w, Var) for w in words):
-            raise SourceError(f"{function.__name__} is given the same Var, State or Pointer twice")
+            raise SourceError(f"{function.__name__} is given one Var, State or Pointer twice; pass a copy")
         args = [self._node(word) for word in words]
         if (key := (function, shape)) not in self._routines:
             self._routines[key] = None
