@@ -146,3 +146,4 @@ def test_an_image_replaces_an_earlier_one(tmp_path):
     for name in ("ascon-aead128-m3-small", "bubble-sort-m3-fast"):
         done = cli("image", READY / name, "--board", "stm32f103", "-o", tmp_path / "t.elf", "--json")
         assert json.loads(done.stdout)["flash_bytes"] == (tmp_path / "t.bin").stat().st_size
+    assert kernloom.size(tmp_path / "t.elf").board == "stm32f103"

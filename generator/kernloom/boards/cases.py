@@ -108,7 +108,7 @@ class ImageCases:
         cases, first = selftest_cases(own.spec), len(self.calls)
         for position, case in enumerate(cases):
             self._add_calls(steps_of(case), own, 1 + position % 3)
-        title = f"{own.prefix}_* {len(cases)} cases, aligned and not"
+        title = f"{own.prefix}_* self-test, aligned and not"
         self.rows.append(Row(title, range(first, len(self.calls)), own))
         benchmarks = benchmarks_of(own.spec)
         for export in (export for export in own.exports if export.stands_alone):

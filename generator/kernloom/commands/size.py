@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernloom.boards.description import Board, find_board
+from kernloom.boards.description import Board, built_in_boards, find_board
+from kernloom.boards.link import MARK
 from kernloom.footprint.advice import Advice, advise
 from kernloom.footprint.firmware import Firmware, read_firmware
 
@@ -76,9 +78,17 @@ def _changes(before: Firmware, after: Firmware, board: Board | None) -> dict[str
     }
 
 
+def _board_of_a_test_image(firmware: Firmware) -> str | None:
+    contents = b"".join(section.data for section in firmware.sections).decode("latin-1")
+    found = re.search(rf"{MARK} \w+ for ([\w-]+)\0", contents)
+    return found[1] if found and found[1] in built_in_boards() else None
+
+
 def size(elf: str | Path, other: str | Path | None = None, *, board: str | Path | None = None) -> SizeReport:
-    described, paths = None if board is None else find_board(board), [elf] if other is None else [elf, other]
+    paths = [elf] if other is None else [elf, other]
     firmwares = [read_firmware(Path(path)) for path in paths]
+    board = _board_of_a_test_image(firmwares[-1]) if board is None else board
+    described = None if board is None else find_board(board)
     builds = [_build_size(path, firmware, described) for path, firmware in zip(paths, firmwares, strict=True)]
     changes = {} if other is None else _changes(firmwares[0], firmwares[1], described)
     return SizeReport(builds[-1].fits, described.name if described else None, builds, changes)
