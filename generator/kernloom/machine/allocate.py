@@ -23,7 +23,8 @@ _PASSES = 3  # a loop's head learns from the pass before which values its end ho
 class _Allocation:
     def __init__(self, procedure: Procedure, isa: InstructionSet, liveness: Liveness, last: _Allocation | None):
         self._procedure, self._isa, self._liveness = procedure, isa, liveness
-        self._numbers = [n for n in isa.allocatable if n not in procedure.pinned_numbers()]
+        pinned = procedure.pinned_numbers()
+        self._numbers = [n for n in isa.allocatable if n not in pinned]
         self._last_ends: dict[BasicBlock, Residents] = last.ends if last else {}
         self._starts: dict[BasicBlock, Residents] = {}
         self._residents: Residents = {}

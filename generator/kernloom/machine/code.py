@@ -53,7 +53,6 @@ class Instruction:
     callee: Procedure | None = None
     region: Slot | None = None  # the only memory that it touches, if no pointer can reach that
     keeps_some_flags: bool = False
-    is_aligned: bool = False
     origin: Origin = field(default_factory=Origin)
     names: tuple[str, ...] = ()  # of the operands, once they are bare machine registers
 

@@ -91,16 +91,16 @@ def interference(procedure: Procedure, copies_may_share: bool = False) -> dict[R
     return edges
 
 
-def remove_dead_code(procedure: Procedure, keeping: Live = frozenset()) -> None:
+def remove_dead_code(procedure: Procedure) -> None:
     has_changed = True
     while has_changed:
         has_changed, liveness = False, Liveness(procedure)
         for block in procedure.blocks:
-            live, kept = keeping.union(liveness.at_end[block]), []
+            live, kept = frozenset(liveness.at_end[block]), []
             for instruction in reversed(block.instructions):
                 if instruction.kind in ("alu", "load", "moves") and live.isdisjoint(instruction.writes):
                     has_changed = True
                 else:
-                    live = live_before(instruction, live) | keeping
+                    live = live_before(instruction, live)
                     kept.append(instruction)
             block.instructions = kept[::-1]

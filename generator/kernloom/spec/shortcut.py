@@ -1,4 +1,4 @@
-"""Runs a traced export as plain Python, some thirty times faster than the reference, for long inputs.
+"""Runs a traced export as plain Python, faster than the reference, for long inputs.
 
 It has been through the tracer but through no pass. Short inputs go to the reference itself, so a fault in the
 tracer still shows.

@@ -16,8 +16,8 @@ THUMB2 = InstructionSet(
     low=frozenset(range(8)),
     move=lambda destination, source: make("mov", destination, source),
     exchange=lambda a, b: [make("eor", a, a, b), make("eor", b, b, a), make("eor", a, a, b)],
-    spill=lambda register, slot: make("str", register, SP, InFrame(slot), region=slot, is_aligned=True),
-    reload=lambda register, slot: make("ldr", register, SP, InFrame(slot), region=slot, is_aligned=True),
+    spill=lambda register, slot: make("str", register, SP, InFrame(slot), region=slot),
+    reload=lambda register, slot: make("ldr", register, SP, InFrame(slot), region=slot),
 )
 
 

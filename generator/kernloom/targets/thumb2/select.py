@@ -157,10 +157,7 @@ class Thumb2Selector(Selector):
         data = self.register(node if node.op == "load" else node.args[1])
         sign = "s" if access.signed and access.size < 4 and node.op == "load" else ""
         mnemonic = ("ldr" if node.op == "load" else "str") + sign + {1: "b", 2: "h", 4: ""}[access.size]
-        fields: dict[str, Any] = {
-            "region": CONSTANTS if address.type.kind == "constant" else None,
-            "is_aligned": access.aligned,
-        }
+        fields: dict[str, Any] = {"region": CONSTANTS if address.type.kind == "constant" else None}
         if len(node.args) == 3:
             fields["condition"] = self.compare(node.args[2])
         self._emit_best(try_make(mnemonic, data, *place, **fields) for place in self._addresses(address))
