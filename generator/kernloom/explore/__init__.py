@@ -1,0 +1,1 @@
+"""Tries a spec's knobs, and shows what each buys."""
