@@ -92,6 +92,8 @@ for plaintext, ad, ciphertext, tag in [
 ]:
     known_answer(encrypt, key=KEY, nonce=NONCE, in_=plaintext, ad=ad, gives={"out": ciphertext, "tag": tag})
 
-for length, ad_length in [(16, 16), (0, 0), (31, 13), (64, 0), (512, 0), (1024, 0)]:
+tune_for(benchmark(encrypt, length=16, ad_length=16), flash_cap=6000)
+benchmark(decrypt, length=16, ad_length=16)
+for length, ad_length in [(0, 0), (31, 13), (64, 0), (512, 0), (1024, 0)]:
     benchmark(encrypt, length=length, ad_length=ad_length)
     benchmark(decrypt, length=length, ad_length=ad_length)

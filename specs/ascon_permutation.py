@@ -30,5 +30,6 @@ known_answer(
     },
 )
 
-for rounds in (12, 8, 6):
+tune_for(benchmark(permute, rounds=12), flash_cap=4000)
+for rounds in (8, 6):
     benchmark(permute, rounds=rounds)

@@ -91,8 +91,12 @@ def sort(data: Pointer, n: Word) -> None:
 
 known_answer(sort, data=[5, 1, 4, 1, 3, 9, 2, 6], gives={"data": [1, 1, 2, 3, 4, 5, 6, 9]})
 
-benchmark(sort, "random", n=100, data=random_values(100))
-benchmark(sort, "sorted", n=100, data=sorted(random_values(100)))
+# Whoever picks this sort often has data that is in order already.
+tune_for(
+    benchmark(sort, "random", n=100, data=random_values(100)),
+    benchmark(sort, "sorted", n=100, data=sorted(random_values(100))),
+    flash_cap=1200,
+)
 benchmark(sort, "reversed", n=100, data=sorted(random_values(100), reverse=True))
 for n in (16, 256):
     benchmark(sort, "random", n=n, data=random_values(n))

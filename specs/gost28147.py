@@ -80,6 +80,7 @@ ctr = offer_ctr(STREAMS, 8, first_counter, count_up)
 cfb_encrypt = offer_cfb(STREAMS)
 mac = offer_mac(STREAMS, 4, lambda keys, block: first_rounds(F, keys, block, 16), close_mac)
 offer_wipe()
+tune_for(flash_cap=20_000)
 
 # RFC 8891's example with its words turned around, and the like for the set of GOST R 34.11-94's examples.
 for name, key, text, sealed in [

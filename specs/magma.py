@@ -34,6 +34,7 @@ cfb_encrypt = offer_cfb(STREAMS, IV_BLOCKS)
 ofb = offer_ofb(STREAMS, IV_BLOCKS)
 mac = offer_mac(STREAMS, 8, encrypt, close_omac)
 offer_wipe()
+tune_for(flash_cap=20_000)
 
 # GOST R 34.13-2015, appendix A.2. Its CBC example has an IV of three blocks, and its CFB and OFB ones of two.
 KEY = "ffeeddccbbaa99887766554433221100f0f1f2f3f4f5f6f7f8f9fafbfcfdfeff"

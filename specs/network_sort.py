@@ -107,5 +107,6 @@ else:
         merge_slowly(data, n, size**STRIDES, strides, size)
 
     known_answer(sort_any, data=[5, 1, 4, 1, 3, 9, 2, 6, 5, 3, 8], gives={"data": [1, 1, 2, 3, 3, 4, 5, 5, 6, 8, 9]})
-    for n in (761, 16, 100, 256):
+    tune_for(benchmark(sort_any, n=761, data=random_values(761)), flash_cap=4500)
+    for n in (16, 100, 256):
         benchmark(sort_any, n=n, data=random_values(n))

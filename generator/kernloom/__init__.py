@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kernloom.check.kernel import Sources
     from kernloom.commands.bench import bench
     from kernloom.commands.describe import catalogue, describe
+    from kernloom.commands.explore import explore
     from kernloom.commands.generate import check_project, generate, generate_project
     from kernloom.commands.image import image
     from kernloom.commands.size import size
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CheckError", "KernloomError", "Sources", "__version__", "bench", "catalogue", "check_project", "describe",
-    "generate", "generate_project", "image", "size", "time_call", "verify",
+    "explore", "generate", "generate_project", "image", "size", "time_call", "verify",
 ]  # fmt: skip
 
 _HOMES = {
@@ -30,6 +31,7 @@ _HOMES = {
     "catalogue": "commands.describe",
     "check_project": "commands.generate",
     "describe": "commands.describe",
+    "explore": "commands.explore",
     "generate": "commands.generate",
     "generate_project": "commands.generate",
     "image": "commands.image",

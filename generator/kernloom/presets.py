@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from kernloom.boards.description import Board
 from kernloom.errors import KernloomError, unknown
@@ -12,7 +13,7 @@ from kernloom.settings import PRESETS, Choice, Setting
 from kernloom.spec.loader import load_spec
 from kernloom.spec.model import Spec
 
-_FORMAT = 1
+FORMAT = 1
 _GENERAL_RULES: dict[str, dict[str, Choice]] = {
     "fast": {"inline": "outer", "conversions": "inline"},
     "balanced": {},
@@ -30,23 +31,27 @@ def _by_general_rules(preset: str, board: Board | None, settings: Mapping[str, S
     return values
 
 
+def presets_path(spec: Spec) -> Path:
+    return spec.path.with_suffix(".presets.toml")
+
+
 def preset_values(
     spec: Spec, preset: str, cpu: str, board: Board | None, settings: Mapping[str, Setting]
 ) -> dict[str, Choice]:
-    """Of the knobs among `settings`. A table such as `[fast.c]` overrides `[fast]` for one CPU or board."""
+    """Of the knobs among `settings`. In `[fast]`, the row of the board, or else of the CPU, adds to the plain keys."""
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
-    path = spec.path.with_suffix(".presets.toml")
-    values, overrides = _by_general_rules(preset, board, settings), [cpu, *([board.name] if board else [])]
+    path, values = presets_path(spec), _by_general_rules(preset, board, settings)
+    targets = [board.name, cpu] if board else [cpu]
     if path.exists():
         document = read_toml(path)
-        require_format(document, _FORMAT, path)
-        table = document.get(preset, values)
-        if not isinstance(table, dict) or not all(isinstance(table.get(name, {}), dict) for name in overrides):
+        require_format(document, FORMAT, path)
+        table = document.get(preset, {})
+        if not isinstance(table, dict) or not all(isinstance(table.get(name, {}), dict) for name in targets):
             raise KernloomError(f"{path}: [{preset}] must be a table of knobs")
-        values = {name: value for name, value in table.items() if not isinstance(value, dict)}
-        for name in overrides:
-            values |= table.get(name, {})
+        shared = {name: value for name, value in table.items() if not isinstance(value, dict)}
+        row = next((table[name] for name in targets if name in table), None)
+        values = shared | (row or {}) if shared or row is not None else values
     try:
         for name in values:
             # Other parameters may have knobs that these do not.

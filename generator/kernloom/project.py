@@ -11,7 +11,7 @@ from kernloom.variant import Request
 
 PROJECT = Path("kernloom.toml")
 _FORMAT = 1
-_TEXT_KEYS = ("output", "cpu", "preset", "prefix", "api", "board")
+_TEXT_KEYS = ("output", "cpu", "preset", "prefix", "api", "board", "schedule")
 
 
 def _request(table: dict[str, Any], folder: Path) -> Request:
@@ -29,7 +29,7 @@ def _request(table: dict[str, Any], folder: Path) -> Request:
         raise KernloomError("set must be a table, as in set = { unroll = 4 }")
     # A project may have been written on Windows.
     output, *specs = (path.replace("\\", "/") for path in (table["output"], *specs))
-    optional = {key: table[key] for key in _TEXT_KEYS[1:] if key in table}
+    optional = {key: table[key].replace("\\", "/") for key in _TEXT_KEYS[1:] if key in table}
     return Request(
         tuple(specs), folder / output, optional.pop("cpu", None), settings=settings, folder=folder, **optional
     )

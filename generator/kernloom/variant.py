@@ -37,6 +37,7 @@ class Request:
     api: str | None = None
     folder: Path = Path()  # where the path of a user's spec starts
     board: str | None = None
+    schedule: str | None = None  # the path of a saved one
 
     @cached_property
     def described_board(self) -> Board | None:
@@ -50,7 +51,7 @@ class Request:
             return self.described_board.core.name
         return DEFAULT_CPU if self.chosen_cpu is None else self.chosen_cpu
 
-    def locator(self, name: str, suffix: str) -> str:
+    def locator(self, name: str, suffix: str = "") -> str:
         """A built-in name as it is, and a user's file by its path from the output folder."""
         if not name.endswith(suffix):
             return name
@@ -121,7 +122,7 @@ def _variant(request: Request, name: str, known: dict[str, Setting]) -> Variant:
     values |= preset_values(reference, request.preset, request.cpu, request.described_board, settings)
     values |= {n: knobs[n].parse(value) for n, value in request.settings.items() if n in knobs}
     check_api(reference, request.api)
-    options = options_of({n: value for n, value in values.items() if n not in reference.settings})
+    options = options_of(values, reference.settings)
     name = request.locator(name, ".py")
     return Variant(load_spec(path, values), reference, name, prefix_of(reference, request.prefix), values, options)
 

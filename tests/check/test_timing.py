@@ -32,5 +32,5 @@ def test_cycles(code, on_m3, on_m4, tmp_path):
     image = build_image(find_toolchain(), "cortex-m3", [source], [], ["f"])
     for cpu, expected in (("cortex-m3", on_m3), ("cortex-m4", on_m4)):
         emulator = Emulator(image, cpu, traces=True)
-        path = emulator.run(Call("f", [Region("data", bytes(16), True)])).path
-        assert emulator.disassembly.cycles(path, CORES[cpu].pipeline) == expected + RETURN
+        run, pipeline = emulator.run(Call("f", [Region("data", bytes(16), True)])), CORES[cpu].pipeline
+        assert sum(map(pipeline.cycles_of, emulator.beats(run, pipeline))) == expected + RETURN

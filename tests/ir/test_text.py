@@ -12,8 +12,8 @@ def test_it_shows_the_program_after_simplification(write_spec):
         """)
     assert show(trace(load_spec(path))).splitlines() == [
         "f(out%0, x%1)",
-        "  %2 = load.32 x%1",
+        "  %2 = load.32.little x%1",
         "  %3 = shl.32 %2, 0x3",
-        "  %4 = store.32 out%0, %3",
+        "  %4 = store.32.little out%0, %3",
         "  yield ",
     ]

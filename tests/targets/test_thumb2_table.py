@@ -35,7 +35,7 @@ def is_defined(form, operands):
 
 def samples():
     random = Random(0)
-    for form in (form for forms in FORMS.values() for form in forms if form.kind != "branch"):
+    for form in (form for forms in FORMS.values() for form in forms if form.kind not in ("branch", "padding")):
         for _ in range(24):
             operands = tuple(random.choice([x for x in OPERANDS if role.accepts(x)]) for role in form.roles)
             if is_defined(form, operands):

@@ -12,7 +12,7 @@ from kernloom.check.kernel import Implementation
 from kernloom.errors import KernloomError
 from kernloom.output.selftest import selftest_cases
 from kernloom.spec.arguments import UNWRITTEN, Wipes
-from kernloom.spec.cases import benchmark_case, benchmarks_of, random_case, typical_numbers
+from kernloom.spec.cases import benchmark_case, benchmarks_of, random_case, streamed_length, typical_numbers
 from kernloom.spec.model import Case
 from kernloom.spec.steps import memory_of, steps_of
 from kernloom.text import plain_word
@@ -118,4 +118,4 @@ class ImageCases:
             if not any(row.title.split()[0] == own.interface.symbol(export) for row in self.rows):
                 self._add_timed(case, own)
             if export.streaming:
-                self._add_timed(replace(case, pieces=[case.numbers[export.streaming[1].numbers[0]]]), own)
+                self._add_timed(replace(case, pieces=[streamed_length(case)]), own)

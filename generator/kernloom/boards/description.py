@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kernloom.documents import field_of
 from kernloom.errors import KernloomError, unknown
 from kernloom.files import read_toml, require_format
 from kernloom.resources import RUNTIME
@@ -55,39 +56,29 @@ def built_in_boards() -> dict[str, Path]:
     return {path.stem: path for path in sorted((RUNTIME / "boards").glob("*.toml"))}
 
 
-def _get(table: Any, key: str, type: type, default: Any = ...) -> Any:
-    value = table.get(key, default) if isinstance(table, dict) else ...
-    if value is ... or (
-        value is not default and (not isinstance(value, type) or (isinstance(value, int) and value < 0))
-    ):
-        kind = {int: "a whole number", str: "a string", list: "a list", dict: "a table"}[type]
-        raise KernloomError(f"{key} must be given as {kind}")
-    return value
-
-
 def _board(path: Path, document: dict[str, Any]) -> Board:
-    interface, qemu = _get(document, "flash_interface", dict, {}), _get(document, "qemu", dict, {})
+    interface, qemu = field_of(document, "flash_interface", dict, {}), field_of(document, "qemu", dict, {})
     for table, keys in ((document, _KEYS), (interface, FlashInterface._fields), (qemu, ("machine", "serial"))):
         if extra := set(table) - set(keys):
             raise unknown("key", min(extra), keys)
-    if (cpu := _get(document, "cpu", str)) not in CORES:
+    if (cpu := field_of(document, "cpu", str)) not in CORES:
         raise unknown("CPU", cpu, CORES)
-    regions = _get(document, "memory", dict)
-    tables = {name: _get(regions, name, dict) for name in ("flash", "ram", *regions)}
-    sources = [path.parent / str(name).replace("\\", "/") for name in _get(document, "sources", list)]
+    regions = field_of(document, "memory", dict)
+    tables = {name: field_of(regions, name, dict) for name in ("flash", "ram", *regions)}
+    sources = [path.parent / str(name).replace("\\", "/") for name in field_of(document, "sources", list)]
     if missing := [source for source in sources if not source.is_file()]:
         raise KernloomError(f"its source {missing[0]} does not exist")
-    scripts = list(map(str, _get(_get(document, "openocd", dict, {}), "files", list, [])))
+    scripts = list(map(str, field_of(field_of(document, "openocd", dict, {}), "files", list, [])))
     board = Board(
         path.stem,
-        _get(document, "title", str, path.stem),
+        field_of(document, "title", str, path.stem),
         CORES[cpu],
-        _get(document, "clock_hz", int),
+        field_of(document, "clock_hz", int),
         sources,
-        {name: Memory(_get(table, "origin", int), _get(table, "bytes", int)) for name, table in tables.items()},
-        FlashInterface(**{key: _get(interface, key, int) for key in interface}),
-        _get(qemu, "machine", str, None),
-        _get(qemu, "serial", int, 1),
+        {name: Memory(field_of(table, "origin", int), field_of(table, "bytes", int)) for name, table in tables.items()},
+        FlashInterface(**{key: field_of(interface, key, int) for key in interface}),
+        field_of(qemu, "machine", str, None),
+        field_of(qemu, "serial", int, 1),
         [str((path.parent / file).resolve()) if (path.parent / file).is_file() else file for file in scripts],
     )
     if not board.clock_hz or board.flash_interface.line_bytes < 4:

@@ -6,12 +6,12 @@ docs/boards.md lists the rules, and compares them with figures from silicon.
 from __future__ import annotations
 
 from collections import OrderedDict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 
 from kernloom.boards.description import Board, FlashInterface
-from kernloom.check.decode import Disassembly, Slot
-from kernloom.check.emulator import Run
 from kernloom.check.image import RAM
+from kernloom.machine.target import Beat, Pipeline
 
 _FETCH_AHEAD = 12  # bytes: three words, counted from the instruction that is executing
 _FETCH_TO_EXECUTE = 2  # cycles from asking for a word until it can execute, which is also what a branch costs
@@ -106,41 +106,48 @@ class _Core:
         self._want(address, min(self._now, self._decoded_at + 1) if is_known_early else self._now)
         self._now += _FETCH_TO_EXECUTE
 
-    def _execute(self, slot: Slot, accesses: Sequence[int], fetches_on: bool) -> None:
-        end = slot.address + slot.size
+    def _execute(self, beat: Beat, fetches_on: bool) -> None:
+        end = beat.address + beat.size
         ready = self._ready_at(end - 1 & ~3)
         start = max(self._now, ready)
         self._decoded_at, self._last_start = max(self._last_start, ready - 1), start
-        while not slot.jumps and self._wanted and self._next_fetch_at() < start:
+        while not beat.jumps and self._wanted and self._next_fetch_at() < start:
             self._fetch()
-        for address in accesses:
+        for address in beat.accesses:
             if address < RAM:
                 start = self._flash.load(address, start)
-            elif slot.address >= RAM:  # data goes first on the bus that it shares with this code
+            elif beat.address >= RAM:  # data goes first on the bus that it shares with this code
                 self._can_fetch_at = max(self._can_fetch_at, start) + 1
-        self._now = start + slot.cycles
-        if slot.cycles > 1:
+        self._now = start + beat.cycles
+        if beat.cycles > 1:
             self._held_until = self._now - 1
         if fetches_on:
             self._want(end, self._now)
 
-    def call(self, slots: Sequence[Slot], accesses: Mapping[int, Sequence[int]], disassembly: Disassembly) -> int:
-        """From when its first instruction could start with no wait, until its caller's next one can."""
-        self._jump(slots[0].address, False)
-        begin = self._now
-        turns_early = [slot.jumps and disassembly[slot.address].timed.mnemonic in _DIRECT_BRANCHES for slot in slots]
-        for position, slot in enumerate(slots):
-            following = slots[position + 1].address if position + 1 < len(slots) else _CALLER
-            self._execute(slot, accesses.get(slot.position, ()), not (slot.jumps or turns_early[position + 1]))
-            if slot.jumps:
+    def call(self, beats: Sequence[Beat]) -> list[int]:
+        """When each instruction is over, from when the first could start. The last waits for its caller's next."""
+        self._jump(beats[0].address, False)
+        begin, ends = self._now, []
+        turns_early = [beat.jumps and beat.mnemonic in _DIRECT_BRANCHES for beat in beats]
+        for position, beat in enumerate(beats):
+            following = beats[position + 1].address if position + 1 < len(beats) else _CALLER
+            self._execute(beat, not (beat.jumps or turns_early[position + 1]))
+            if beat.jumps:
                 self._jump(following, turns_early[position])
-        cycles = max(self._now, self._ready_at(_CALLER)) - begin
+            ends.append(self._now - begin)
+        ends[-1] = max(self._now, self._ready_at(_CALLER)) - begin
         self._now += _BETWEEN_CALLS
-        return cycles
+        return ends
 
 
-def cycles_on(board: Board, run: Run, disassembly: Disassembly) -> int:
-    """Of a traced call from flash when it is repeated, so with warm caches."""
-    slots, core = list(disassembly.slots(run.path, board.core.pipeline)), _Core(board.flash_interface)
-    core.call(slots, run.accesses, disassembly)
-    return core.call(slots, run.accesses, disassembly)
+def cycles_of_each(beats: Sequence[Beat], pipeline: Pipeline, flash: FlashInterface | None) -> list[int]:
+    """Of a call from flash when it is repeated, so with warm caches. With no `flash`, nothing ever waits."""
+    if flash is None:
+        return [pipeline.cycles_of(beat) for beat in beats]
+    core = _Core(flash)
+    core.call(beats)
+    return [end - start for start, end in pairwise([0, *core.call(beats)])]
+
+
+def cycles_on(board: Board, beats: Sequence[Beat]) -> int:
+    return sum(cycles_of_each(beats, board.core.pipeline, board.flash_interface))

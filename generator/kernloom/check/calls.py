@@ -73,6 +73,7 @@ def _regions(case: Case, placement: Placement, memory: Mapping[str, bytes]) -> d
 @dataclass
 class NativeInterface:
     prefix: str
+    knows_sizes: bool = True  # someone else's stream may be smaller than the room that it gets
 
     def symbol(self, export: Export) -> str:
         return f"{self.prefix}_{export.name}"
@@ -86,8 +87,7 @@ class NativeInterface:
         expected = [Expected(name.rstrip("_"), regions[name], data) for name, data in case.outputs.items()]
         for name, kind in case.export.contexts.items():
             if isinstance(kind, Wipes):
-                # Someone else's stream may be smaller than the room that it got.
-                wiped = bytes(len(memory[name].rstrip(UNWRITTEN)))
+                wiped = bytes(len(memory[name] if self.knows_sizes else memory[name].rstrip(UNWRITTEN)))
                 expected.append(Expected(name, regions[name], memory[name] if case.status else wiped))
         return Call(self.symbol(case.export), words, expected, case.status, regions)
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
 
 import capstone
 from capstone import arm
 
 from kernloom.check.image import Image
-from kernloom.machine.target import Pipeline, Timed
+from kernloom.machine.target import Beat, Pipeline, Timed
 
 
 @dataclass(frozen=True)
@@ -21,16 +20,6 @@ class Decoded:
     timed: Timed
     may_jump: bool
     moves_stack: bool
-
-
-class Slot(NamedTuple):
-    """One instruction's turn in the pipeline."""
-
-    address: int
-    size: int
-    cycles: int
-    jumps: bool = False
-    position: int = -1  # in the path, unless an IT block skipped it
 
 
 def _decoded(instruction: capstone.CsInsn) -> Decoded:
@@ -87,20 +76,18 @@ class Disassembly(dict[int, Decoded]):
             route.append(following)
         return route
 
-    def slots(self, path: Sequence[int], pipeline: Pipeline) -> Iterator[Slot]:
+    def beats(self, path: Sequence[int], accesses: Mapping[int, Sequence[int]], pipeline: Pipeline) -> Iterator[Beat]:
         """Each instruction of one call with its own cycles, from the addresses that the call executed."""
         before = None
         for position, (address, following) in enumerate(zip(path, [*path[1:], None], strict=True)):
-            this = self[address]
-            is_straight = following == address + this.timed.size
+            this, timed = self[address], self[address].timed
+            is_straight = following == address + timed.size
             jumps = following is None or (this.may_jump and not is_straight)
-            yield Slot(address, this.timed.size, pipeline.cycles(before, this.timed), jumps, position)
-            before = this.timed if is_straight else None
+            cycles = pipeline.cycles(before, timed)
+            yield Beat(address, timed.size, cycles, jumps, timed.mnemonic, accesses.get(position, ()))
+            before = timed if is_straight else None
             if following is not None and not is_straight:
-                yield from (Slot(skipped, self[skipped].timed.size, 1) for skipped in self._skipped(address, following))
-
-    def cycles(self, path: Sequence[int], pipeline: Pipeline) -> int:
-        return sum(slot.cycles + slot.jumps * pipeline.taken_branch for slot in self.slots(path, pipeline))
+                yield from (Beat(skipped, self[skipped].timed.size, 1) for skipped in self._skipped(address, following))
 
 
 @lru_cache(maxsize=2)

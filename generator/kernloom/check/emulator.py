@@ -13,6 +13,7 @@ from kernloom.check.calls import Call, Region
 from kernloom.check.decode import disassembly_of
 from kernloom.check.image import FLASH, RAM, Image
 from kernloom.ir.ops import signed
+from kernloom.machine.target import Beat, Pipeline
 
 _AREA = 1 << 22
 _STACK, _STACK_SIZE, _BUFFERS = 0x3000_0000, 1 << 14, 0x4000_0000
@@ -152,6 +153,9 @@ class Emulator:
             raise Fault(self._fault)
         if self._uc.reg_read(_PC) != _EXIT:
             raise Fault(f"it has not returned after {limit:,} instructions")
+
+    def beats(self, run: Run, pipeline: Pipeline) -> list[Beat]:
+        return list(self.disassembly.beats(run.path, run.accesses, pipeline))
 
     def run(self, call: Call) -> Run:
         uc, addresses = self._uc, self._place(call)

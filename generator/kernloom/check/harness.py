@@ -18,7 +18,7 @@ _MOST_SHOWN = 96  # bytes of one buffer
 
 class Failure(CheckError):
     def __init__(self, reason: str, case: Case | None = None, placement: Placement | None = None) -> None:
-        self.reason, self.case, self.placement = reason, case, placement
+        self.reason, self.case = reason, case
         lines = [reason]
         if case:
             lines.append(f"  case: {case.source or 'random'}" + (f" ({placement})" if placement else ""))

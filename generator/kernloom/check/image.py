@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import io
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
 
+from kernloom.check.lines import LineTable
 from kernloom.check.toolchain import BuildError, Toolchain
 from kernloom.elf import open_elf
 from kernloom.output.frames import fill
@@ -24,9 +28,17 @@ class Image:
     functions: dict[int, str]  # by address
     flash_bytes: int
     ram_bytes: int
+    elf: bytes = b""
+
+    @cached_property
+    def lines(self) -> LineTable:
+        return LineTable(ELFFile(io.BytesIO(self.elf)))
+
+    def function_at(self, address: int) -> int | None:
+        return max((start for start in self.functions if start <= address), default=None)
 
     def describe(self, address: int) -> str:
-        start = max((start for start in self.functions if start <= address), default=None)
+        start = self.function_at(address)
         return f"{address:#x}" if start is None else f"{self.functions[start]}+{address - start:#x}"
 
 
@@ -42,6 +54,7 @@ def load_image(path: Path) -> Image:
             {s["st_value"] & ~1: s.name for s in defined if s["st_info"]["type"] == "STT_FUNC"},
             sum(map(len, stored.values())),
             sum(section["sh_size"] for section in sections if section["sh_addr"] >= RAM),
+            path.read_bytes(),
         )
 
 

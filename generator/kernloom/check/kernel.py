@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from kernloom.check.toolchain import Toolchain
 from kernloom.cpus import core_to_run
 from kernloom.errors import KernloomError, unknown
 from kernloom.output.manifest import MANIFEST, Entry, Manifest, digest_of_spec, read_manifest
+from kernloom.output.render import Rendered
 from kernloom.passes.options import options_of
 from kernloom.passes.timing import Timing, timing_of
 from kernloom.settings import DEFAULT_CPU, Choice
@@ -70,7 +73,7 @@ class Implementation:
         keep, sources = [self.interface.symbol(export) for export in self.exports], self.sources
         if with_selftest and self.selftest:
             keep, sources = [*keep, self.selftest.stem], [*sources, self.selftest]
-        return build_image(toolchain, self.core.name, sources, [optimisation, *self.flags], keep)
+        return build_image(toolchain, self.core.name, sources, [optimisation, "-g1", *self.flags], keep)
 
 
 @dataclass
@@ -87,7 +90,7 @@ def generated_kernel(folder: Path, manifest: Manifest, entry: Entry, spec: Spec)
         if not (folder / name).is_file():
             raise KernloomError(f"{folder / name} is missing; generate it again")
     prefix, compiled = entry.prefix, load_spec(spec.path, entry.settings)
-    options = options_of({name: value for name, value in entry.settings.items() if name not in compiled.settings})
+    options = options_of(entry.settings, compiled.settings)
     is_strict = options.alignment == "strict"
     flags = ["-nostdlib", "-Wno-unused-command-line-argument", *["-mno-unaligned-access"] * is_strict]
     portable = Implementation(
@@ -102,7 +105,7 @@ def generated_kernel(folder: Path, manifest: Manifest, entry: Entry, spec: Spec)
         is_strict=is_strict,
         selftest=folder / f"{prefix}_selftest.c",
         header=folder / f"{prefix}.h",
-        context_sizes={name: context.size for name, context in compiled.contexts.items()},
+        context_sizes=compiled.context_sizes,
         may_use_ram="ram" in (options.table_memory, options.code_memory),
     )
     found = [portable]
@@ -115,6 +118,19 @@ def generated_kernel(folder: Path, manifest: Manifest, entry: Entry, spec: Spec)
             replace(wrapper, sources=[*wrapper.sources, folder / f"{prefix}_ebacs.c"], selftest=None, header=None)
         )
     return Kernel(spec, found)
+
+
+@contextmanager
+def kernels_of(rendered: Rendered) -> Iterator[list[Kernel]]:
+    """In a folder that lasts as long as the block."""
+    with tempfile.TemporaryDirectory(prefix="kernloom-") as name:
+        folder = Path(name)
+        for file, text in rendered.files.items():
+            (folder / file).write_text(text)
+        manifest = read_manifest(folder)
+        assert manifest
+        pairs = zip(manifest.specs, rendered.variants, strict=True)
+        yield [generated_kernel(folder, manifest, entry, variant.reference) for entry, variant in pairs]
 
 
 def kernels_in(folder: Path) -> list[Kernel]:
@@ -147,7 +163,7 @@ def _from_sources(sources: Sources) -> Kernel:
     for file in files:
         if file.suffix not in (".S", ".s", ".c") or not file.is_file():
             raise KernloomError(f"{file}: " + ("expected a .S, .s or .c file" if file.exists() else "no such file"))
-    interface = EbacsInterface(spec) if sources.api else NativeInterface(prefix_of(spec, sources.prefix))
+    interface = EbacsInterface(spec) if sources.api else NativeInterface(prefix_of(spec, sources.prefix), False)
     flags = [*(f"-I{folder}" for folder in sources.include), *sources.cflags]
     is_assembly = all(file.suffix != ".c" for file in files)
     own = Implementation("your code", spec, core_to_run(sources.cpu), interface, files, flags, is_assembly)

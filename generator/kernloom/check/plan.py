@@ -9,7 +9,7 @@ from random import Random
 
 from kernloom.check.calls import Placement
 from kernloom.spec.arguments import Length, Number
-from kernloom.spec.cases import random_case, typical_numbers, with_inverses
+from kernloom.spec.cases import in_two_pieces, random_case, streamed_length, typical_numbers, with_inverses
 from kernloom.spec.model import Case, Export, Spec
 from kernloom.spec.reference import LONGEST_DIRECT
 
@@ -73,20 +73,15 @@ def _longest(export: Export) -> dict[str, int]:
     return longest
 
 
-def _streamed_length(case: Case) -> int:
-    assert case.export.streaming
-    return case.numbers[case.export.streaming[1].numbers[0]]
-
-
 def _in_random_pieces(case: Case, random: Random) -> Case:
-    length = _streamed_length(case)
+    length = streamed_length(case)
     cuts = sorted(random.randint(0, length) for _ in range(random.randrange(5)))
     return replace(case, pieces=[end - start for start, end in pairwise([0, *cuts, length])])
 
 
 def _in_every_way(case: Case) -> Iterator[Case]:
     """Every cut into three pieces, empty ones included; and one unit at a time."""
-    length = _streamed_length(case)
+    length = streamed_length(case)
     for first, second in combinations_with_replacement(range(length + 1), 2):
         yield replace(case, pieces=[first, second - first, length - second])
     yield replace(case, pieces=[1] * length)
@@ -105,7 +100,7 @@ def make_plan(spec: Spec, vectors: list[Case], is_quick: bool) -> Plan:
     known, short, long, typical = (with_inverses(spec, cases) for cases in (spec.known_answers, short, long, typical))
     streamed = [_in_random_pieces(case, random) for case in (*known, *short, *long) if case.export.streaming]
     for case in [case for case in typical if case.export.streaming]:
-        typical.append(replace(case, pieces=[3, _streamed_length(case) - 3]))
+        typical.append(in_two_pieces(case))
         streamed += (
             [] if is_quick else _in_every_way(random_case(case.export, typical_numbers(case.export, 19), random))
         )

@@ -114,11 +114,9 @@ def _with_inputs(case: Case, changed: Values) -> Case:
     return replace(inverse_case(case.export, result) if case.export.inverse_of else result, pieces=case.pieces)
 
 
-def secrets_and_timing(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
+def observed_timing(harness: Harness, plan: Plan) -> Timing | None:
     """Runs each call again with other secrets. Generated assembly must do as its header says."""
-    own, seen, cases = harness.implementation, Timing.FIXED, 0
-    if plan.is_quick and own.timing is None:  # it could only add a note
-        return None
+    own, seen = harness.implementation, []
     for case in harness.offered(plan.typical):
         forward = case.export.inverse_of or case.export
         secrets = [name for name in forward.inputs if name in forward.buffers and forward.buffers[name].secret]
@@ -132,8 +130,15 @@ def secrets_and_timing(harness: Harness, plan: Plan, toolchain: Toolchain) -> Co
         found = Timing.BRANCHES if paths_differ else Timing.INDICES if addresses_differ else Timing.FIXED
         if own.timing is not None and found > own.timing:
             raise harness.failure(case, f"{_OBSERVED[found]}, which its header denies")
-        seen, cases = max(seen, found), cases + bool(secrets)
-    return Covered(_OBSERVED[seen], is_warning=seen > Timing.FIXED) if cases else None
+        seen += [found] * bool(secrets)
+    return max(seen, default=None)
+
+
+def secrets_and_timing(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
+    if plan.is_quick and harness.implementation.timing is None:  # it could only add a note
+        return None
+    seen = observed_timing(harness, plan)
+    return None if seen is None else Covered(_OBSERVED[seen], is_warning=seen > Timing.FIXED)
 
 
 def no_key_on_the_stack(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:

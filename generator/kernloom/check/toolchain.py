@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from kernloom.errors import KernloomError, unknown
@@ -46,7 +47,7 @@ class Toolchain:
         target = ["--target=thumbv7m-none-eabi", f"-mcpu={cpu}", "-mfloat-abi=soft"]
         return [*_ZIG, "clang", *target, "-ffreestanding", "-isystem", headers]
 
-    @property
+    @cached_property
     def version(self) -> str:
         if self.name == "gcc":
             return f"GCC {_run([_GCC, '-dumpversion']).strip()}"
@@ -70,10 +71,14 @@ class Toolchain:
         return output
 
 
+def installed_toolchains() -> list[str]:
+    return [name for name in TOOLCHAINS if name != "gcc" or shutil.which(_GCC)]
+
+
 def find_toolchain(name: str | None = None) -> Toolchain:
-    name = name or os.environ.get("KERNLOOM_TOOLCHAIN") or ("gcc" if shutil.which(_GCC) else "clang")
+    name = name or os.environ.get("KERNLOOM_TOOLCHAIN") or installed_toolchains()[0]
     if name not in TOOLCHAINS:
         raise unknown("toolchain", name, TOOLCHAINS)
-    if name == "gcc" and not shutil.which(_GCC):
+    if name not in installed_toolchains():
         raise KernloomError(f"{_GCC} is not on the path; on Debian or Ubuntu: sudo apt install gcc-arm-none-eabi")
     return Toolchain(name)

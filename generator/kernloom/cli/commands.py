@@ -12,8 +12,9 @@ from typing import Any
 import click
 
 import kernloom
-from kernloom.cli import board_reports, options, reports
-from kernloom.settings import DEFAULT_PRESET, PRESETS
+from kernloom.cli import board_reports, explore_report, options, reports
+from kernloom.cli.progress import progress_bar
+from kernloom.settings import DEFAULT_KERNELS, DEFAULT_PRESET, PRESETS
 
 
 @contextmanager
@@ -74,6 +75,7 @@ def _check_project(as_json: bool) -> int:
 @options.set_option
 @options.prefix_option
 @options.api_option
+@click.option("--schedule", metavar="FILE", help="Emit the instructions that `explore --search` saved.")
 @click.option("--no-verify", is_flag=True, help="Skip the quick check.")
 @click.option("--force", is_flag=True, help="Overwrite generated files that were edited.")
 @click.option("--check", is_flag=True, help="Write nothing; fail if a kernel in kernloom.toml is stale.")
@@ -149,14 +151,52 @@ def bench_command(board: str | None, toolchain: str | None, as_json: bool, **ker
     _report(as_json, reports.bench_document(report), reports.bench(report))
 
 
+@kernloom_command.command("explore")
+@click.argument("spec")
+@click.option("-o", "--output", metavar="DIR", required=True, help="For the report, the results and best/.")
+@options.cpu_option
+@options.board_option
+@click.option("--set", "settings", metavar="NAME=V1,V2,...", multiple=True, help="One value pins; lists make a grid.")
+@click.option("--preset", metavar="|".join(PRESETS), default=DEFAULT_PRESET, help="For the knobs that no list names.")
+@options.prefix_option
+@click.option("--function", metavar="NAME", help="The function to time. [default: the spec's workload]")
+@click.option("--length", "lengths", metavar="[NAME=]N,...", multiple=True, help="Its lengths; the calls add up.")
+@click.option("--max-flash", type=options.BYTES, help="For all the functions and their tables.")
+@click.option("--max-ram", type=options.BYTES, help="For static data, stack and contexts together.")
+@click.option("--constant-time", is_flag=True, help="Only a constant-time variant may win.")
+@click.option(
+    "--variants", type=click.IntRange(1), metavar="N", help=f"How many to build. [default: {DEFAULT_KERNELS}]"
+)
+@click.option("--search", type=options.SECONDS, metavar="SECONDS", help="Then improve the winner's instructions.")
+@click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+@click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers. [default: one for each core]")
+@click.option("--save-presets", is_flag=True, help="Store this CPU's or board's presets beside the spec.")
+@click.option("--force", is_flag=True, help="Overwrite a best/ that was edited.")
+@options.toolchain_option
+@options.json_option
+def explore_command(as_json: bool, settings: tuple[str, ...], lengths: tuple[str, ...], **given: Any) -> int:
+    """Find the fastest variant that fits, and show the trade-off between cycles and flash."""
+    with _working(), progress_bar() as progress:
+        result = kernloom.explore(
+            settings=options.parse_settings(settings),
+            lengths=options.parse_lengths(lengths),
+            progress=progress,
+            **given,
+        )
+    _report(as_json, json.loads(result.text()), explore_report.exploration(result, given["output"]))
+    for line in explore_report.problems(result):
+        click.echo(f"kernloom: {line}", err=True)
+    return int(not result.ok)
+
+
 @kernloom_command.command("image")
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True)
-@click.option("--board", metavar="BOARD", required=True, help="A name from `kernloom list`, or a .toml description.")
+@click.option("--board", metavar="BOARD", required=True, help=options.BOARD_HELP)
 @click.option("-o", "--output", metavar="FILE.elf", required=True, help="A .bin and a .hex go beside it.")
 @click.option("--run", is_flag=True, help="Run it in QEMU, and exit with its verdict.")
 @click.option("--flash", is_flag=True, help="Program a board through OpenOCD.")
 @click.option("--port", metavar="PORT", help="Read the report from this serial port, and exit with its verdict.")
-@click.option("--timeout", type=click.FloatRange(0, 86_400, min_open=True), default=60, help="Seconds. [default: 60]")
+@click.option("--timeout", type=options.SECONDS, default=60, help="Seconds. [default: 60]")
 @click.option("--force", is_flag=True, help="Overwrite files that are not Kernloom's images.")
 @options.toolchain_option
 @options.json_option

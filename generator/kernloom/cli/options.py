@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -15,7 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 cpu_option = click.option("--cpu", metavar="CPU", help=f"The core, or c for portable C alone. [default: {DEFAULT_CPU}]")
-board_option = click.option("--board", metavar="BOARD", help="A name from `kernloom list`, or a .toml description.")
+BOARD_HELP = "A name from `kernloom list`, or a .toml description."
+board_option = click.option("--board", metavar="BOARD", help=BOARD_HELP)
 prefix_option = click.option("--prefix", metavar="P", help="Start of every C name. [default: the spec's name]")
 api_option = click.option("--api", metavar="ebacs", help="The interface of SUPERCOP and the NIST competition.")
 set_option = click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="See `kernloom list SPEC`.")
@@ -30,6 +32,29 @@ def parse_settings(assignments: Sequence[str]) -> dict[str, str]:
         if not equals:
             raise click.UsageError(f"--set takes NAME=VALUE, not {name!r}")
     return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def parse_lengths(assignments: Sequence[str]) -> dict[str, list[int]]:
+    lengths: dict[str, list[int]] = {}
+    for assignment in assignments:
+        name, _, values = assignment.rpartition("=")
+        if not re.fullmatch(r" *[0-9]{1,9}( *, *[0-9]{1,9})* *", values):
+            raise click.UsageError(f"--length takes whole numbers, as in 16 or NAME=16,1024, not {assignment!r}")
+        lengths.setdefault(name.strip(), []).extend(map(int, values.split(",")))
+    return lengths
+
+
+class _Bytes(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    name = "bytes"
+
+    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> int:
+        match = re.fullmatch(r"(0x[0-9a-f]{1,9}|[0-9]{1,12}) ?(k|kb|kib)?", str(value).strip().lower())
+        if not match:
+            self.fail(f"{value!r} is not a number of bytes, such as 1500 or 8k", parameter, context)
+        return int(match[1], 16 if "x" in match[1] else 10) * (1024 if match[2] else 1)
+
+
+BYTES, SECONDS = _Bytes(), click.FloatRange(0, 86_400, min_open=True)
 
 
 def kernel_options(command: F) -> F:

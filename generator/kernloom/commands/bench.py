@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from random import Random
 from typing import Any
 
 from kernloom.boards.description import Board, find_board
-from kernloom.boards.wait_states import cycles_on
 from kernloom.check.harness import Harness
 from kernloom.check.kernel import Implementation, Sources, on_board, open_kernels
+from kernloom.check.measure import Meter
 from kernloom.check.toolchain import Toolchain, find_toolchain
-from kernloom.spec.cases import benchmark_case, benchmarks_of, forged, random_case, typical_numbers
+from kernloom.spec.cases import benchmark_case, benchmarks_of
 from kernloom.spec.model import Case, Export
 
 _BASELINE = "-O3"
@@ -67,22 +66,10 @@ class _Measured:
 
 
 def _measure(implementation: Implementation, cases: list[Case], toolchain: Toolchain, board: Board | None) -> _Measured:
-    """Every timed call is also checked: a wrong kernel has no speed."""
     implementation = on_board(implementation, board) if board else implementation
-    harness = Harness(implementation, implementation.build(toolchain, _BASELINE))
-    runs = [harness.run(case, emulator=harness.tracing) for case in cases]
-    code, pipeline = harness.tracing.disassembly, implementation.core.pipeline
-    cycles = [cycles_on(board, run, code) if board else code.cycles(run.path, pipeline) for run in runs]
-    # Tails and refusals may go deeper than the timed cases do.
-    others = [
-        random_case(export, typical_numbers(export, 39), Random(0))
-        for export in implementation.exports
-        if export.stands_alone
-    ]
-    others += [replace(case, pieces=[3, 36]) for case in others if case.export.streaming]
-    others += [forged(case, 0) for case in others if case.export.tag]
-    runs += [run for case in others for run in harness.runs(case, emulator=harness.tracing)]
-    return _Measured(cycles, harness.image.flash_bytes, max(run.stack_bytes for run in runs), harness.image.ram_bytes)
+    image = implementation.build(toolchain, _BASELINE)
+    meter = Meter(Harness(implementation, image), board.flash_interface if board else None)
+    return _Measured([meter.cycles(case) for case in cases], image.flash_bytes, meter.deepest_stack(), image.ram_bytes)
 
 
 def _data_bytes(export: Export, numbers: dict[str, int]) -> int:

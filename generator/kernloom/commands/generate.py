@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernloom.check.kernel import generated_kernel
+from kernloom.check.kernel import kernels_of
 from kernloom.check.toolchain import BuildError, find_toolchain
 from kernloom.commands.verify import check_kernel
 from kernloom.errors import CheckError, KernloomError
@@ -36,15 +35,9 @@ class Stale:
     reason: str
 
 
-def _check(rendered: Rendered, toolchain: str | None) -> None:
-    with tempfile.TemporaryDirectory(prefix="kernloom-") as name:
-        folder = Path(name)
-        for file, text in rendered.files.items():
-            (folder / file).write_text(text)
-        manifest = read_manifest(folder)
-        assert manifest
-        for entry, variant in zip(manifest.specs, rendered.variants, strict=True):
-            kernel = generated_kernel(folder, manifest, entry, variant.reference)
+def check_rendered(rendered: Rendered, toolchain: str | None) -> None:
+    with kernels_of(rendered) as kernels:
+        for kernel in kernels:
             try:
                 check_kernel(kernel, [], find_toolchain(toolchain), is_quick=True, passed=[])
             except (BuildError, CheckError) as error:
@@ -60,7 +53,7 @@ def _generate(all_rendered: list[Rendered], verify: bool, force: bool, toolchain
 
     plan_updates()  # to refuse early; a file may still change while the check runs
     for rendered in all_rendered if verify else ():
-        _check(rendered, toolchain)
+        check_rendered(rendered, toolchain)
     apply_updates(updates := plan_updates())
     return [
         Generated(str(update.folder), sorted(rendered.files), sorted(update.names), verify, rendered.costs)
@@ -78,15 +71,15 @@ def generate(
     settings: Mapping[str, Choice] | None = None,
     prefix: str | None = None,
     api: str | None = None,
+    schedule: str | Path | None = None,
     verify: bool = True,
     force: bool = False,
     toolchain: str | None = None,
 ) -> Generated:
     """Each spec is a built-in name or the path of a .py file."""
     names = (str(specs),) if isinstance(specs, str | Path) else tuple(map(str, specs))
-    request = Request(
-        names, Path(output), cpu, preset, settings or {}, prefix, api, board=None if board is None else str(board)
-    )
+    board, schedule = (None if path is None else str(path) for path in (board, schedule))
+    request = Request(names, Path(output), cpu, preset, settings or {}, prefix, api, board=board, schedule=schedule)
     return _generate([render(request)], verify, force, toolchain)[0]
 
 

@@ -66,7 +66,7 @@ def _add_modelled_cycles(outcome: Outcome, rows: list[Row], linked: Image, board
                 image = linked if FLASH in linked.contents else row.implementation.build(toolchain, "-O3")
                 harnesses[key] = Harness(row.implementation, image)
             run = harnesses[key].traced_steps(row.case)[len(row.calls) - 1]
-            measured.modelled_cycles = cycles_on(board, run, harnesses[key].tracing.disassembly)
+            measured.modelled_cycles = cycles_on(board, harnesses[key].tracing.beats(run, board.core.pipeline))
 
 
 def image(
@@ -102,8 +102,9 @@ def image(
         linked, titles = link_image(kernels, cases, described, chain, folder), [row.title for row in cases.rows]
         contents: list[bytes | str] = [linked.elf.read_bytes(), *flash_files(linked.elf)]
         apply_updates([Update(target.parent, {p.name: data for p, data in zip(paths, contents, strict=True)}, [])])
-        sizes = [linked.usage["flash"], linked.usage["ram"], *(described.memory[n].bytes for n in ("flash", "ram"))]
-        report = ImageReport(True, described.name, list(map(str, paths)), sizes[0], sizes[1], sizes[2], sizes[3], flash)
+        used = linked.usage["flash"], linked.usage["ram"]
+        capacities = described.memory["flash"].bytes, described.memory["ram"].bytes
+        report = ImageReport(True, described.name, list(map(str, paths)), *used, *capacities, flash)
         if run:
             with tools.running_in_qemu(described, linked.elf) as from_qemu:
                 report.qemu = read_report(from_qemu, linked.name, titles, timeout)

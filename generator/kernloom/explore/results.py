@@ -30,7 +30,7 @@ class WorkloadCall:
         return f"{self.function}({arguments})" + f" on {self.input} input" * (self.input != "random")
 
 
-@dataclass
+@dataclass(eq=False)
 class Point:
     """One variant that was built, checked and measured."""
 

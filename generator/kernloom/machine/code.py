@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -129,6 +130,12 @@ class Procedure:
 
     def instructions(self) -> Iterator[Instruction]:
         return (instruction for block in self.blocks for instruction in block.instructions)
+
+    def copy(self) -> Procedure:
+        blocks = {block: replace(block, instructions=list(map(copy, block.instructions))) for block in self.blocks}
+        for block in blocks.values():
+            block.successors = [blocks[successor] for successor in block.successors]
+        return replace(self, blocks=list(blocks.values()))
 
     def predecessors(self) -> dict[BasicBlock, list[BasicBlock]]:
         found: dict[BasicBlock, list[BasicBlock]] = {block: [] for block in self.blocks}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
-Kind = Literal["alu", "load", "store", "multiple", "branch", "it", "moves", "call", "return"]
+Kind = Literal["alu", "load", "store", "multiple", "branch", "it", "padding", "moves", "call", "return"]
 
 
 @dataclass(frozen=True)

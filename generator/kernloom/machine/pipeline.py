@@ -15,7 +15,7 @@ from kernloom.machine.target import InstructionSet, Pipeline
 
 
 def schedule_and_allocate(
-    procedures: Sequence[Procedure], isa: InstructionSet, pipeline: Pipeline, schedule: str, goal: str
+    procedures: Sequence[Procedure], isa: InstructionSet, pipeline: Pipeline, schedule: str, goal: str, seed: int
 ) -> None:
     """`procedures` lists each callee before its callers."""
     for procedure in procedures:
@@ -25,7 +25,7 @@ def schedule_and_allocate(
             spares_link = not procedure.exported and sum(b.weight * len(b.instructions) for b in procedure.blocks) < 100
             list_schedule(procedure, pipeline, len(isa.allocatable) - spares_link)
         allocate(procedure, isa)
-    recolour(procedures, isa, goal)
+    recolour(procedures, isa, goal, seed)
     for procedure in procedures:
         settle(procedure, isa)
         tidy_flow(procedure, goal)

@@ -25,8 +25,8 @@ _CYCLES_TO_FREE_THE_LINK = 3
 class _Search:
     """Threshold accepting: a step may cost a little, and less as the work runs out."""
 
-    def __init__(self, problem: Problem, isa: InstructionSet, wishes: list[Wish]) -> None:
-        self._problem, self._isa, self._wishes, self._random = problem, isa, wishes, Random(0).random
+    def __init__(self, problem: Problem, isa: InstructionSet, wishes: list[Wish], seed: int) -> None:
+        self._problem, self._isa, self._wishes, self._random = problem, isa, wishes, Random(seed).random
         numbers = self._numbers = [stay.number or 0 for stay in problem.stays]
         self._is_low = [number in isa.low for number in range(len(isa.registers))]
         self._holders = [0] * len(isa.registers)
@@ -121,9 +121,9 @@ class _Search:
         return best
 
 
-def _search(problem: Problem, isa: InstructionSet, wishes: list[Wish], share_of_long_chains: float) -> None:
+def _search(problem: Problem, isa: InstructionSet, wishes: list[Wish], share_of_long_chains: float, seed: int) -> None:
     work = min(_MOST_WORK, _WORK_FOR_EACH_STAY * len(problem.stays))
-    numbers = _Search(problem, isa, wishes).run(work, share_of_long_chains)
+    numbers = _Search(problem, isa, wishes, seed).run(work, share_of_long_chains)
     for stay, number in zip(problem.stays, numbers, strict=True):
         stay.number = number
 
@@ -135,15 +135,15 @@ def _is_cramped(procedure: Procedure, isa: InstructionSet) -> bool:
     return set(isa.allocatable) - procedure.clobbers == {isa.link} and sum(moves) > _CYCLES_TO_FREE_THE_LINK
 
 
-def recolour(procedures: Sequence[Procedure], isa: InstructionSet, goal: str) -> None:
+def recolour(procedures: Sequence[Procedure], isa: InstructionSet, goal: str, seed: int) -> None:
     """`procedures` lists each callee before its callers."""
     cycle_cost = 4 * BYTE if goal == "speed" else 1
     problem = Problem(procedures, isa, cycle_cost)
     # Moves first and alone: short encodings would hold the search in the first hollow that it finds.
-    _search(problem, isa, problem.moves, 1)
+    _search(problem, isa, problem.moves, 1, seed)
     if cramped := [procedure for procedure in procedures if _is_cramped(procedure, isa)]:
         for procedure in cramped:
             procedure.clobbers.add(isa.link)
         problem = Problem(procedures, isa, cycle_cost)
-        _search(problem, isa, problem.moves, 1)
-    _search(problem, isa, problem.moves + problem.shorts, 0.05)
+        _search(problem, isa, problem.moves, 1, seed)
+    _search(problem, isa, problem.moves + problem.shorts, 0.05, seed)

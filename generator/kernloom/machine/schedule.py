@@ -68,15 +68,15 @@ class _BlockScheduler:
         self.order[span], self._live[span] = window, lives
         return True
 
-    def _joined(self, start: int, end: int, position: int) -> Iterator[Order]:
-        """Orders in which the load at `position` is part of the run from `start` to `end`."""
+    def _joined(self, start: int, end: int, position: int) -> Order | None:
+        """An order in which the load at `position` is part of the run from `start` to `end`."""
         run, pulled, rest = self.order[start:end], [self.order[position]], list[Instruction]()
         for instruction in reversed(self.order[end:position]):
             is_needed = any(must_keep_order(instruction, later) for later in pulled)
             (pulled if is_needed else rest).insert(0, instruction)
         *needed, load = pulled
-        if not any(must_keep_order(member, later) for later in pulled for member in run):
-            yield [*needed, *run, load, *rest]
+        is_blocked = any(must_keep_order(member, later) for later in pulled for member in run)
+        return None if is_blocked else [*needed, *run, load, *rest]
 
     def _extend_run(self, start: int, end: int) -> int | None:
         """Join the next load to the run from `start` to `end`. Returns where the run then starts."""
@@ -84,9 +84,8 @@ class _BlockScheduler:
             if self.order[position].kind in BARRIERS:
                 break
             if self.order[position].kind == "load":
-                for order in self._joined(start, end, position):
-                    if self._try(start, order, gain=0):
-                        return start + next(i for i, instruction in enumerate(order) if instruction.kind == "load")
+                if (order := self._joined(start, end, position)) and self._try(start, order, gain=0):
+                    return start + next(i for i, instruction in enumerate(order) if instruction.kind == "load")
                 break  # any later load is better off in the run that this one begins
         return None
 

@@ -38,10 +38,24 @@ class Timed(NamedTuple):
     words: int = 1  # that it moves to or from memory
 
 
+class Beat(NamedTuple):
+    """One instruction's turn in the pipeline."""
+
+    address: int
+    size: int
+    cycles: int
+    jumps: bool = False
+    mnemonic: str = ""
+    accesses: Sequence[int] = ()  # the addresses of its data
+
+
 @dataclass(frozen=True)
 class Pipeline:
     cycles: Callable[[Timed | None, Timed], int]  # given the instruction just before, unless a branch led here
     taken_branch: int
+
+    def cycles_of(self, beat: Beat) -> int:
+        return beat.cycles + beat.jumps * self.taken_branch
 
 
 def timed(instruction: Instruction, size: int = 4) -> Timed:
@@ -52,5 +66,5 @@ def timed(instruction: Instruction, size: int = 4) -> Timed:
     if kind == "multiple":
         words = instruction.form.width // 4
         return Timed(kind, instruction.form.mnemonic, size, frozenset(registers[words:]), words=words)
-    kind = "alu" if kind == "moves" else kind
+    kind = "alu" if kind in ("moves", "padding") else kind
     return Timed(kind, instruction.form.mnemonic, size, results=frozenset(instruction.writes))

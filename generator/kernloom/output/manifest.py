@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from kernloom.documents import field_of, read_json
 from kernloom.errors import KernloomError
 from kernloom.files import read_text, require_format
 from kernloom.settings import Choice
@@ -47,6 +48,7 @@ class Manifest:
     specs: list[Entry]
     files: dict[str, str]  # each one's SHA-256, with LF line ends
     board: str | None = None  # whose presets were used
+    schedule: str | None = None  # the saved one that the assembly came from
 
     def text(self) -> str:
         return json.dumps({"format": _FORMAT, **asdict(self)}, indent=2) + "\n"
@@ -66,53 +68,42 @@ def manifest_of(request: Request, variants: list[Variant], files: Mapping[str, s
         entries,
         hashes,
         request.board and request.locator(request.board, ".toml"),
+        request.schedule and request.locator(request.schedule),
     )
-
-
-def _field(table: Any, name: str, *types: type) -> Any:
-    value = table.get(name) if isinstance(table, dict) else None
-    if not isinstance(value, types):
-        raise ValueError(f"its field {name!r} is missing or wrong")
-    return value
 
 
 def _parse(document: Any) -> Manifest:
-    nothing = type(None)
     entries = [
         Entry(
-            _field(e, "spec", str),
-            _field(e, "sha256", str, nothing),
-            _field(e, "prefix", str),
-            _field(e, "settings", dict),
+            field_of(e, "spec", str),
+            field_of(e, "sha256", str, None),
+            field_of(e, "prefix", str),
+            field_of(e, "settings", dict),
         )
-        for e in _field(document, "specs", list)
+        for e in field_of(document, "specs", list)
     ]
     if not entries:
-        raise ValueError("it lists no spec")
-    files = _field(document, "files", dict)
+        raise KernloomError("it lists no spec")
+    files = field_of(document, "files", dict)
     for name in files:
         # These names decide what may be removed, so none may lead out of the folder.
         if not re.fullmatch(r"\w[\w.]*", name):
-            raise ValueError(f"{name!r} is not the name of a generated file")
-    version, cpu, preset = (_field(document, name, str) for name in ("version", "cpu", "preset"))
-    return Manifest(
-        version,
-        cpu,
-        preset,
-        _field(document, "api", str, nothing),
-        entries,
-        files,
-        _field(document, "board", str, nothing),
-    )
+            raise KernloomError(f"{name!r} is not the name of a generated file")
+    version, cpu, preset = (field_of(document, name, str) for name in ("version", "cpu", "preset"))
+    api, board, schedule = (field_of(document, name, str, None) for name in ("api", "board", "schedule"))
+    return Manifest(version, cpu, preset, api, entries, files, board, schedule)
 
 
 def read_manifest(folder: Path) -> Manifest | None:
-    path = folder / MANIFEST
+    path, advice = folder / MANIFEST, "restore it, or generate into an empty folder"
     if not path.exists():
         return None
     try:
-        document = json.loads(read_text(path))
-        require_format(document, _FORMAT, path)
+        document = read_json(path)
+    except KernloomError as error:
+        raise KernloomError(f"{error}; it is damaged, so {advice}") from None
+    require_format(document, _FORMAT, path)
+    try:
         return _parse(document)
-    except ValueError as error:
-        raise KernloomError(f"{path} is damaged ({error}); restore it, or generate into an empty folder") from None
+    except KernloomError as error:
+        raise KernloomError(f"{path} is damaged ({error}); {advice}") from None

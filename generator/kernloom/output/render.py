@@ -9,17 +9,16 @@ from kernloom.cpus import core_of
 from kernloom.output.contract import contract_of, memory_notes, paragraphs_of, timing_note
 from kernloom.output.frames import assembly_text, fill
 from kernloom.output.manifest import MANIFEST, manifest_of
+from kernloom.output.schedule import Schedule
 from kernloom.output.selftest import selftests
+from kernloom.output.simulation import simulate
 from kernloom.passes.timing import timing_of
 from kernloom.spec.cases import benchmark_case, benchmarks_of
-from kernloom.spec.model import Case, Spec
-from kernloom.spec.steps import memory_of, steps_of
 from kernloom.spec.tracer import trace
 from kernloom.targets.c import compile_to_c
 from kernloom.targets.c.prototypes import prototype
 from kernloom.targets.thumb2 import compile_for_thumb2
 from kernloom.targets.thumb2.program import Program
-from kernloom.targets.thumb2.simulator import Simulator
 from kernloom.variant import Request, Variant, resolve
 from kernloom.version import __version__
 
@@ -29,46 +28,38 @@ class Rendered:
     request: Request
     variants: list[Variant]
     files: dict[str, str] = field(default_factory=dict)
+    programs: dict[str, Program] = field(default_factory=dict)  # for each prefix
     costs: dict[str, str] = field(default_factory=dict)  # for each prefix, in one sentence
 
 
 def _command(request: Request, variants: list[Variant]) -> str:
     words = ["kernloom", "generate", *(variant.locator for variant in variants)]
     words += ["--board", request.locator(request.board, ".toml")] if request.board else ["--cpu", request.cpu]
-    words += ["--preset", request.preset]
+    words += ["--schedule", request.locator(request.schedule)] if request.schedule else ["--preset", request.preset]
     values = {name: value for variant in variants for name, value in variant.settings.items()}
-    words += [word for name in sorted(request.settings) for word in ("--set", f"{name}={values[name]}")]
+    words += [
+        word
+        for name in sorted(request.settings)
+        if not request.schedule
+        for word in ("--set", f"{name}={values[name]}")
+    ]
     words += ["--prefix", request.prefix] if request.prefix else []
     words += ["--api", request.api] if request.api else []
     return shlex.join([*words, "-o", "."])
-
-
-def _cycles(program: Program, case: Case, spec: Spec) -> int:
-    """Of the case's last call."""
-    simulator, contexts = Simulator(program), dict[str, int]()
-    for step in steps_of(case):
-        memory = memory_of(step, dict.fromkeys(spec.contexts, b""), {name: c.size for name, c in spec.contexts.items()})
-        words = {name: simulator.place(data) for name, data in memory.items()} | step.numbers
-        words |= {
-            name: contexts.setdefault(kind.context.name, words[name]) for name, kind in step.export.contexts.items()
-        }
-        cycles = simulator.cycles_of_call(
-            f"{program.prefix}_{step.export.name}", [words[n] for n in step.export.arguments]
-        )
-    return cycles
 
 
 def _cost(program: Program, variant: Variant) -> str:
     workload = benchmarks_of(variant.reference)[0]
     call = f"{workload.export.name}({', '.join(f'{name}={n}' for name, n in workload.numbers.items())})"
     call += f" on {workload.label} input" * bool(workload.label)
+    cycles = sum(map(program.core.pipeline.cycles_of, simulate(program, benchmark_case(workload), variant.spec)))
     return (
-        f"{call} takes {_cycles(program, benchmark_case(workload), variant.spec)} cycles on {program.core.name} "
+        f"{call} takes {cycles} cycles on {program.core.name} "
         f"(modelled, zero wait states). Flash: {program.flash_bytes} bytes. Stack: {program.stack_bytes} bytes."
     )
 
 
-def _add_files(rendered: Rendered, variant: Variant) -> None:
+def _add_files(rendered: Rendered, variant: Variant, schedule: Schedule | None) -> None:
     spec, prefix, options, files = variant.spec, variant.prefix, variant.options, rendered.files
     core = core_of(rendered.request.cpu)
     head = [
@@ -77,7 +68,10 @@ def _add_files(rendered: Rendered, variant: Variant) -> None:
     ]
     settings = ["", "Settings: " + " ".join(f"{name}={value}" for name, value in variant.settings.items())]
     if core:
-        program = compile_for_thumb2(trace(spec), core, options, prefix)
+        program = (
+            schedule.program(variant, core) if schedule else compile_for_thumb2(trace(spec), core, options, prefix)
+        )
+        rendered.programs[prefix] = program
         rendered.costs[prefix] = _cost(program, variant)
         files[f"{prefix}_thumb2.S"] = assembly_text(program, [*head, *settings, rendered.costs[prefix]], f"{prefix}.h")
     shared = {"head": head, "prefix": prefix, "spec": spec}
@@ -107,8 +101,10 @@ def _add_files(rendered: Rendered, variant: Variant) -> None:
 
 
 def render(request: Request) -> Rendered:
+    if schedule := None if request.schedule is None else Schedule(request.folder / request.schedule):
+        request = schedule.completed(request)
     rendered = Rendered(request, resolve(request))
     for variant in rendered.variants:
-        _add_files(rendered, variant)
+        _add_files(rendered, variant, schedule)
     rendered.files[MANIFEST] = manifest_of(request, rendered.variants, rendered.files).text()
     return rendered

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from random import Random
 
 from kernloom.spec.arguments import Buffer, InContext
-from kernloom.spec.cases import forged, random_case, typical_numbers, with_inverses
+from kernloom.spec.cases import forged, in_two_pieces, random_case, typical_numbers, with_inverses
 from kernloom.spec.model import Case, Spec
 from kernloom.spec.steps import steps_of
 from kernloom.targets.c.prototypes import c_name, element_type
@@ -70,7 +70,7 @@ def selftest_cases(spec: Spec) -> list[Case]:
     ):
         case = random_case(export, typical_numbers(export, _LENGTH), Random(0))
         cases += [case, forged(case, 0)] if export.tag else [case]
-        cases += [replace(case, pieces=[3, _LENGTH - 3], source="streamed")] if export.streaming else []
+        cases += [in_two_pieces(case)] if export.streaming else []
     return cases
 
 

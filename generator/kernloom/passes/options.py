@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -52,8 +52,9 @@ COMPILER_KNOBS = {
 }
 
 
-def options_of(values: Mapping[str, Choice]) -> Options:
-    return Options(**{name: str(value) for name, value in values.items() if name in COMPILER_KNOBS})
+def options_of(values: Mapping[str, Choice], own: Collection[str]) -> Options:
+    """A spec's `own` setting may have the name of a knob that would be idle there."""
+    return Options(**{name: str(value) for name, value in values.items() if name in COMPILER_KNOBS and name not in own})
 
 
 @dataclass(frozen=True)

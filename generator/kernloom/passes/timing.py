@@ -9,6 +9,8 @@ from kernloom.ir.secrecy import indexes_by_secrets
 from kernloom.passes.fuse import fuse_tables
 from kernloom.passes.options import Options
 
+VERDICTS = ("constant time", "secret table indices", "secret branches")
+
 
 class Timing(IntEnum):
     """What secrets reach, from best to worst. Tracing refuses a spec with the last."""
@@ -16,6 +18,10 @@ class Timing(IntEnum):
     FIXED = 0
     INDICES = 1
     BRANCHES = 2
+
+    @property
+    def verdict(self) -> str:
+        return VERDICTS[self]
 
 
 def timing_of(program: list[Function], options: Options) -> Timing:

@@ -16,7 +16,16 @@ from kernloom.spec.arguments import (
 )
 from kernloom.spec.choices import knob, parameter, table_parameter
 from kernloom.spec.control import branch, count, loop_while, routine, step, when
-from kernloom.spec.declarations import benchmark, ebacs_aead, export, known_answer, sizes, streaming, vector_fields
+from kernloom.spec.declarations import (
+    benchmark,
+    ebacs_aead,
+    export,
+    known_answer,
+    sizes,
+    streaming,
+    tune_for,
+    vector_fields,
+)
 from kernloom.spec.memory import Pointer, Table, nowhere, scratch
 from kernloom.spec.words import State, Var, Word, WordType, i16, i32, reveal, select, u8, u16, u32, u64, usize
 
@@ -24,5 +33,6 @@ __all__ = [
     "Context", "Creates", "InOut", "Input", "Key", "Length", "Number", "Output", "Pointer", "Reads", "State", "Table",
     "Tag", "Updates", "Var", "Wipes", "Word", "WordType", "benchmark", "branch", "count", "ebacs_aead", "export", "i16",
     "i32", "knob", "known_answer", "loop_while", "nowhere", "parameter", "reveal", "routine", "scratch", "select",
-    "sizes", "step", "streaming", "table_parameter", "u8", "u16", "u32", "u64", "usize", "vector_fields", "when",
+    "sizes", "step", "streaming", "table_parameter", "tune_for", "u8", "u16", "u32", "u64", "usize", "vector_fields",
+    "when",
 ]  # fmt: skip

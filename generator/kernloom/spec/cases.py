@@ -57,6 +57,16 @@ def forged(case: Case, bit: int) -> Case:
     return replace(case, inputs={**case.inputs, name: wrong}, outputs=zeros, status=-1, source="a wrong tag")
 
 
+def streamed_length(case: Case) -> int:
+    assert case.export.streaming
+    return case.numbers[case.export.streaming[1].numbers[0]]
+
+
+def in_two_pieces(case: Case) -> Case:
+    first = min(3, streamed_length(case))
+    return replace(case, pieces=[first, streamed_length(case) - first], source="streamed")
+
+
 def with_inverses(spec: Spec, cases: list[Case]) -> list[Case]:
     exports = spec.exports.values()
     return cases + [inverse_case(e, case) for case in cases for e in exports if e.inverse_of is case.export]

@@ -149,8 +149,8 @@ def known_answer(function: Function, /, *, gives: Mapping[str, Known], **inputs:
         raise SourceError(str(error)) from None
 
 
-def benchmark(function: Function, label: str = "", /, **inputs: Known) -> None:
-    """A call that `bench` times. A buffer that is not given is random. The first is the default workload."""
+def benchmark(function: Function, label: str = "", /, **inputs: Known) -> Benchmark:
+    """A call that `bench` times. A buffer that is not given is random."""
     declared = _export_of(function)
     _require_arguments(declared, inputs)
     numbers = {name: value for name in declared.numbers if isinstance(value := inputs.get(name), int)}
@@ -160,6 +160,14 @@ def benchmark(function: Function, label: str = "", /, **inputs: Known) -> None:
     if any(len(data) != declared.buffers[name].size(numbers) for name, data in buffers.items()):
         raise SourceError("a buffer of this benchmark does not have its declared length")
     spec_being_loaded().benchmarks.append(Benchmark(declared, numbers, label, buffers))
+    return spec_being_loaded().benchmarks[-1]
+
+
+def tune_for(*benchmarks: Benchmark, flash_cap: int | None = None) -> None:
+    """Set the default workload, which is otherwise the first benchmark, and the most flash that `fast` may take."""
+    if not all(isinstance(each, Benchmark) for each in benchmarks):
+        raise SourceError("tune_for() takes what benchmark() returns")
+    spec_being_loaded().workload, spec_being_loaded().flash_cap = list(benchmarks), flash_cap
 
 
 def ebacs_aead(encrypt: Function, decrypt: Function) -> None:

@@ -109,11 +109,17 @@ class Spec:
     exports: dict[str, Export] = field(default_factory=dict)
     known_answers: list[Case] = field(default_factory=list)
     benchmarks: list[Benchmark] = field(default_factory=list)
+    workload: list[Benchmark] = field(default_factory=list)
+    flash_cap: int | None = None  # of the `fast` preset
     ebacs_aead: tuple[Export, Export] | None = None
 
     @property
     def contexts(self) -> dict[str, Context]:
         return {kind.context.name: kind.context for e in self.exports.values() for kind in e.contexts.values()}
+
+    @property
+    def context_sizes(self) -> dict[str, int]:
+        return {name: context.size for name, context in self.contexts.items()}
 
     @property
     def title(self) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from kernloom.machine.code import FLAGS, BasicBlock, Instruction, Procedure
-from kernloom.machine.liveness import Liveness
+from kernloom.machine.liveness import Live, Liveness
 from kernloom.targets.thumb2.isa import THUMB2
 from kernloom.targets.thumb2.operands import OPPOSITE
 from kernloom.targets.thumb2.table import if_then, make
@@ -18,6 +18,7 @@ class Line:
     instruction: Instruction
     size: int
     otherwise: list[Line] | None = None  # what replaces a branch whose target is out of its reach
+    block: int = -1  # that it came from, by position
 
 
 @dataclass
@@ -26,10 +27,15 @@ class Listing:
     exported: bool
     lines: list[Line | str]  # a string is a label
     frame_bytes: int
+    alignment: int = 2
+
+    @property
+    def code(self) -> list[Line]:
+        return [line for line in self.lines if isinstance(line, Line)]
 
     @property
     def size(self) -> int:
-        return sum(line.size for line in self.lines if isinstance(line, Line))
+        return sum(line.size for line in self.code)
 
 
 def shortest(instruction: Instruction, flags_are_free: bool) -> Line:
@@ -67,6 +73,15 @@ def _with_if_then(lines: list[Line]) -> Iterator[Line]:
         position = end
 
 
+def encoded(instructions: Sequence[Instruction], live_after: Sequence[Live]) -> list[Line]:
+    lines = []
+    for instruction, live in zip(instructions, live_after, strict=True):
+        if instruction.callee:
+            instruction = make("bl", instruction.callee.name, origin=instruction.origin)
+        lines.append(shortest(instruction, FLAGS not in live))
+    return list(_with_if_then(lines))
+
+
 def _branch(label: str, condition: str = "") -> Line:
     instruction = make("b", label, condition=condition)
     return Line(instruction, 2, otherwise=[Line(instruction, 4)])
@@ -100,14 +115,6 @@ class _Layout:
         self._procedure, self._liveness = procedure, Liveness(procedure)
         self._labels = {block: f".L{procedure.name}_{i}" for i, block in enumerate(procedure.blocks)}
 
-    def _body(self, block: BasicBlock) -> list[Line]:
-        lines = []
-        for instruction, live in zip(block.instructions, self._liveness.after_each(block), strict=True):
-            if instruction.callee:
-                instruction = make("bl", instruction.callee.name, origin=instruction.origin)
-            lines.append(shortest(instruction, FLAGS not in live))
-        return list(_with_if_then(lines))
-
     def _leave(self, block: BasicBlock, following: BasicBlock | None, lines: list[Line]) -> None:
         *conditional, last = block.successors
         if conditional:
@@ -127,10 +134,12 @@ class _Layout:
 
     def lines(self) -> list[Line | str]:
         blocks, laid = self._procedure.blocks, list[Line | str]()
-        for block, following in zip(blocks, [*blocks[1:], None], strict=True):
-            lines = self._body(block)
+        for position, (block, following) in enumerate(zip(blocks, [*blocks[1:], None], strict=True)):
+            lines = encoded(block.instructions, self._liveness.after_each(block))
             if block.successors:
                 self._leave(block, following, lines)
+            for line in (*lines, *(longer for short in lines for longer in short.otherwise or ())):
+                line.block = position
             laid += [self._labels[block], *lines]
         targets = {
             x for line in laid if isinstance(line, Line) for x in line.instruction.operands[-1:] if isinstance(x, str)

@@ -15,9 +15,7 @@ from kernloom.targets.thumb2.table import FORMS
 from kernloom.text import comment_text
 
 _FEWEST_USES_FOR_AN_ALIAS = 3
-_OTHER_MNEMONICS = (
-    "adr bfc bkpt blx clz cpy dbg it[te]* ldm mls neg nop pld pop push rbit rrx sel sev stm svc swp yield"
-)
+_OTHER_MNEMONICS = "adr bfc bkpt blx clz cpy dbg it[te]* ldm mls neg pld pop push rbit rrx sel sev stm svc swp yield"
 _CONDITION = "|".join([*CONDITIONS, "cs", "cc", "al"])
 # What an assembler or the preprocessor already knows by such a name: registers, mnemonics and macros.
 _BUILT_IN = re.compile(
@@ -67,7 +65,7 @@ def _unwinding(instruction: Instruction) -> Iterator[str]:
     if mnemonic == "push":
         yield f".cfi_adjust_cfa_offset {4 * len(operands)}"
         yield "; ".join(f".cfi_rel_offset {register.name}, {4 * i}" for i, register in enumerate(operands))
-    elif operands[0] is SP:
+    elif operands[:1] == (SP,):
         yield f".cfi_adjust_cfa_offset {operands[2] if mnemonic == 'sub' else -operands[2]}"
 
 
@@ -83,8 +81,8 @@ def _steps(listing: Listing) -> list[str]:
 def _remark(instruction: Instruction, aliases: dict[str, tuple[str, Register]]) -> str:
     """The name of a result that is not in the register of that name."""
     name = instruction.names[0] if instruction.names and instruction.form.roles[0].writes else ""
-    result = instruction.operands[0]
-    if not name or name == result.name or (name in aliases and aliases[name][1] is result):
+    result = instruction.operands[0] if name else None
+    if not result or name == result.name or (name in aliases and aliases[name][1] is result):
         return ""
     return f"/* {comment_text(name)} */"
 

@@ -8,14 +8,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from kernloom.errors import CheckError
 from kernloom.ir.ops import MEANINGS, mask, signed
 from kernloom.machine.code import Instruction, Register
-from kernloom.machine.target import timed
+from kernloom.machine.target import Beat, timed
 from kernloom.targets.thumb2.listing import Line
 from kernloom.targets.thumb2.operands import CONDITIONS, LR, PC, REGISTERS, SP, After, HalfAddress, Shift
 from kernloom.targets.thumb2.program import Program
 
-_STACK_TOP = 0x2000_0000
+_FLASH, _RAM = 0x0800_0000, 0x2000_0000
+_MOST_INSTRUCTIONS = 5_000_000
+_STACK_TOP = _RAM + 0x10_0000
 
 
 def _word(op: str, *operands: int) -> int:
@@ -29,18 +32,25 @@ class Simulator:
         self.flags = (False, False, False, False)  # N, Z, C, V
         self.memory: dict[int, int] = {}
         self._free = _STACK_TOP + 0x1000
-        self._lines: list[Line] = []
+        self._lines: list[tuple[Line, int]] = []  # each with its address
         self._labels: dict[str, int] = {}
-        for listing in program.listings.values():
-            for line in (listing.name, *listing.lines):
+        self._accesses: list[int] = []
+        offsets = program.offsets()
+        for name, listing in program.listings.items():
+            address = offsets[name] + (_RAM if program.has_code_in_ram else _FLASH)
+            for line in (name, *listing.lines):
                 if isinstance(line, str):
                     self._labels[line] = len(self._lines)
                 else:
-                    self._lines.append(line)
-        self._tables = {
-            table: self.place(b"".join(value.to_bytes(table.bits // 8, "little") for value in table.values))
-            for table in program.tables
-        }
+                    self._lines.append((line, address))
+                    address += line.size
+        self._timings = [timed(line.instruction, line.size) for line, _ in self._lines]
+        self._tables, address = {}, offsets[""] + (_RAM if program.has_tables_in_ram else _FLASH)
+        for table in program.tables:
+            data = b"".join(value.to_bytes(table.bits // 8, "little") for value in table.values)
+            self._tables[table] = address = address + -address % (table.bits // 8)
+            self.memory.update(enumerate(data, address))
+            address += len(data)
 
     def place(self, data: bytes) -> int:
         address, self._free = self._free, self._free + len(data) // 8 * 8 + 8
@@ -87,6 +97,7 @@ class Simulator:
         if form.mnemonic == "push":
             self.registers[SP] -= form.width
         address = sum(self._values(place or [SP])) & mask(32)
+        self._accesses += range(address, address + form.width, size)
         for i, register in enumerate(data):
             if form.roles[0].writes:
                 value = self._load(address + 4 * i, size)
@@ -114,25 +125,26 @@ class Simulator:
             return self._destination(instruction, following)
         if instruction.kind == "alu":
             self._compute(instruction)
-        elif instruction.kind != "it":
+        elif instruction.form.width:
             self._transfer(instruction)
         return self.registers[PC] if PC in instruction.writes else None
 
-    def cycles_of_call(self, name: str, words: Sequence[int]) -> int:
+    def call(self, name: str, words: Sequence[int]) -> list[Beat]:
         self.registers.update(zip(REGISTERS[:4], words, strict=False))
         self.registers[SP], self.registers[LR] = _STACK_TOP, len(self._lines)
         for i, word in enumerate(words[4:]):
             self._store(_STACK_TOP + 4 * i, 4, word)
-        timings = [timed(line.instruction, line.size) for line in self._lines]
-        position, cycles, before = self._labels[name], 0, None
+        position, beats, before = self._labels[name], list[Beat](), None
         while position < len(self._lines):
-            instruction, timing = self._lines[position].instruction, timings[position]
-            position += 1
-            if instruction.condition and not CONDITIONS[instruction.condition](*self.flags):
-                cycles, before = cycles + 1, None
+            if len(beats) > _MOST_INSTRUCTIONS:
+                raise CheckError(f"{name} has not returned after {_MOST_INSTRUCTIONS:,} instructions")
+            (line, address), timing = self._lines[position], self._timings[position]
+            position, self._accesses = position + 1, []
+            if line.instruction.condition and not CONDITIONS[line.instruction.condition](*self.flags):
+                beats.append(Beat(address, line.size, 1))
+                before = None
                 continue
-            cycles += self._pipeline.cycles(before, timing)
-            before = timing
-            if (destination := self.execute(instruction, position)) is not None:
-                position, cycles, before = destination, cycles + self._pipeline.taken_branch, None
-        return cycles
+            cycles, destination = self._pipeline.cycles(before, timing), self.execute(line.instruction, position)
+            beats.append(Beat(address, line.size, cycles, destination is not None, timing.mnemonic, self._accesses))
+            position, before = (position, timing) if destination is None else (destination, None)
+        return beats

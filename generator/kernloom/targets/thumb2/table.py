@@ -159,6 +159,7 @@ def _stack_and_branches() -> Iterator[Form]:
     for mnemonic, addends in (("add", _plus), ("sub", _minus)):
         shorts = (Short(fits=_below(128, 4, on_stack=True)),)
         yield _form(mnemonic, NEW_STACK, STACK, number(0, 4092, 4), addends=addends, shorts=shorts)
+    yield Form("nop", "", (), "padding", size=2)
     yield Form("b", "{0}", (LABEL,), "branch")
     yield Form("bl", "{0}", (LABEL,), "branch")
     yield Form("bx", "{0}", (SOURCE,), "branch", size=2)

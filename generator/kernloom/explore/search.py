@@ -1,0 +1,162 @@
+"""Improves one variant against the cycle model, for as long as it is given.
+
+First it allocates registers again, with other seeds and with the workload's own block counts. Then it anneals the
+order and the registers of short stretches by a quick estimate, and tries alignments. The whole model judges each.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, count, pairwise
+from random import Random
+from time import monotonic
+
+from kernloom.boards.description import FlashInterface
+from kernloom.boards.wait_states import cycles_of_each
+from kernloom.machine.code import BasicBlock, Instruction, Procedure
+from kernloom.machine.liveness import Live, Liveness, live_after_each
+from kernloom.machine.shuffle import renamed, reordered
+from kernloom.machine.target import timed
+from kernloom.output.simulation import simulate
+from kernloom.spec.model import Case
+from kernloom.spec.tracer import trace
+from kernloom.targets.thumb2 import allocate, listing_of, program_of, selected
+from kernloom.targets.thumb2.cores import Core
+from kernloom.targets.thumb2.isa import THUMB2
+from kernloom.targets.thumb2.listing import Listing, encoded
+from kernloom.targets.thumb2.program import Program
+from kernloom.targets.thumb2.table import make
+from kernloom.variant import Variant
+
+_SHARE_OF_ALLOCATING = 0.5
+_SHARE_OF_ALIGNING = 0.3  # of the later attempts, on a board
+_STRETCH, _STEPS = 20, 80
+_UNUSED_BLOCK = 0.05  # of its guessed weight
+_BYTES_FOR_A_CYCLE = 64
+
+
+@dataclass
+class _Candidate:
+    procedures: list[Procedure]
+    program: Program
+    cost: tuple[int, int, int]  # flash over the limit, cycles, flash
+    runs: Counter[BasicBlock]
+    selected: list[list[BasicBlock]] = field(default_factory=list)  # the blocks before any was tidied away
+
+
+@dataclass
+class Search:
+    variant: Variant
+    core: Core
+    flash: FlashInterface | None
+    cases: list[Case]
+    max_flash: int | None
+    random: Random
+
+    def _judged(self, procedures: list[Procedure], listings: Sequence[Listing]) -> _Candidate:
+        program = program_of(listings, self.core, self.variant.options, self.variant.prefix)
+        calls = [simulate(program, case, self.variant.spec) for case in self.cases]
+        cycles = sum(sum(cycles_of_each(beats, self.core.pipeline, self.flash)) for beats in calls)
+        hits, runs = Counter(beat.address & 0xFFFFFF for beats in calls for beat in beats), Counter[BasicBlock]()
+        for procedure, listing, start in zip(
+            procedures, listings, map(program.offsets().get, program.listings), strict=True
+        ):
+            for line, offset in zip(
+                listing.code, accumulate((line.size for line in listing.code), initial=start or 0), strict=False
+            ):
+                block = procedure.blocks[max(line.block - 1, 0)]  # the frame's entry is a block of its own
+                runs[block] = max(runs[block], hits[offset])
+        excess = 0 if self.max_flash is None else max(program.flash_bytes - self.max_flash, 0)
+        return _Candidate(procedures, program, (excess, cycles, program.flash_bytes), runs)
+
+    def _allocated(self, seed: int, profile: _Candidate | None) -> _Candidate:
+        procedures = selected(trace(self.variant.spec), self.core, self.variant.options, self.variant.prefix)
+        for procedure, twins in zip(procedures, profile.selected, strict=True) if profile else ():
+            assert profile
+            calls = max(profile.runs[twins[0]], 1)
+            for block, twin in zip(procedure.blocks, twins, strict=True):
+                if twin in profile.runs:
+                    block.weight = profile.runs[twin] / calls or block.weight * _UNUSED_BLOCK
+        blocks = [list(procedure.blocks) for procedure in procedures]
+        allocate(procedures, self.core, self.variant.options, seed)
+        return replace(self._judged(procedures, list(map(listing_of, procedures))), selected=blocks)
+
+    def _estimate(self, code: Sequence[Instruction], at_end: Live, runs: int) -> float:
+        lines = encoded(code, live_after_each(code, at_end))
+        timings = [timed(line.instruction, line.size) for line in lines]
+        cycles = sum(self.core.pipeline.cycles(a, b) for a, b in pairwise([None, *timings]) if b)
+        fetching = self.flash.wait_states / self.flash.line_bytes / 2 if self.flash else 0
+        return runs * cycles * _BYTES_FOR_A_CYCLE + sum(line.size for line in lines) * (1 + runs * fetching)
+
+    def _anneal(self, procedure: Procedure, block: BasicBlock, runs: int) -> list[Instruction] | None:
+        """The block with one stretch improved, if that seems to be possible."""
+        code, random = block.instructions, self.random
+        start = max(random.randrange(len(code)) - _STRETCH // 2, 0)
+        end = min(start + _STRETCH, len(code))
+        before, after = code[max(start - 1, 0) : start], code[end : end + 1]
+        lives = Liveness(procedure).after_each(block)
+        usable = [THUMB2.registers[number] for number in sorted(procedure.clobbers)]
+
+        def estimate(stretch: list[Instruction]) -> float:
+            return self._estimate([*before, *stretch, *after], lives[end - 1 + len(after)], runs)
+
+        best = current = code[start:end]
+        initial = lowest = cost = estimate(current)
+        for _ in range(_STEPS):
+            is_renaming = usable and random.random() < 0.5
+            changed = renamed(current, lives[end - 1], usable, random) if is_renaming else reordered(current, random)
+            if changed and changed != current and (new := estimate(changed)) <= cost + 2 * (random.random() < 0.1):
+                current, cost = changed, new
+                best, lowest = (current, cost) if cost <= lowest else (best, lowest)
+        return [*code[:start], *best, *code[end:]] if lowest < initial else None
+
+    def _realigned(self, block: BasicBlock, listing: Listing) -> tuple[list[Instruction], int]:
+        """With a `nop` more or less, and at the start of a line of flash or anywhere."""
+        assert self.flash
+        code = block.instructions
+        if self.random.random() < 0.25:
+            return code, self.flash.line_bytes if listing.alignment == 2 else 2
+        if code and code[0].kind == "padding" and self.random.random() < 0.5:
+            return code[1:], listing.alignment
+        return [make("nop") for _ in range(self.random.randint(1, 3))] + code, self.flash.line_bytes
+
+    def _attempt(self, best: _Candidate) -> _Candidate:
+        places = [(procedure, block) for procedure in best.procedures for block in procedure.blocks]
+        is_aligning = bool(self.flash and self.flash.wait_states) and self.random.random() < _SHARE_OF_ALIGNING
+        weights = [
+            1 / best.runs[block]
+            if is_aligning and best.runs[block]
+            else 1e-9
+            if is_aligning
+            else len(block.instructions) * (0.2 + best.runs[block] ** 0.5) + 1e-9
+            for _, block in places
+        ]
+        ((procedure, block),) = self.random.choices(places, weights)
+        old, listings = block.instructions, dict(best.program.listings)
+        alignment = listings[procedure.name].alignment
+        if is_aligning:
+            block.instructions, alignment = self._realigned(block, listings[procedure.name])
+        elif old and (improved := self._anneal(procedure, block, best.runs[block])):
+            block.instructions = improved
+        else:
+            return best
+        listings[procedure.name] = replace(listing_of(procedure), alignment=alignment)
+        if (candidate := self._judged(best.procedures, list(listings.values()))).cost < best.cost:
+            return candidate
+        block.instructions = old
+        return best
+
+    def run(self, seconds: float, first_seed: int) -> Program:
+        """Seed 0 starts from what `generate` makes, so its result is never worse than that."""
+        start = monotonic()
+        best = self._allocated(first_seed, None)
+        for attempts in count(1):
+            if (monotonic() - start) * (attempts + 1) / attempts > seconds * _SHARE_OF_ALLOCATING:
+                break
+            other = self._allocated(self.random.getrandbits(32), best if attempts % 4 else None)
+            best = min(best, other, key=lambda candidate: candidate.cost)
+        while monotonic() - start < seconds:
+            best = self._attempt(best)
+        return best.program

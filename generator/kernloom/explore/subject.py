@@ -1,0 +1,75 @@
+"""The spec that is being explored, in a form that can travel to a worker on another machine."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from kernloom.cpus import core_to_run
+from kernloom.errors import KernloomError
+from kernloom.explore.space import C, Pick
+from kernloom.ir.text import show
+from kernloom.output.manifest import digest
+from kernloom.resources import SPECS
+from kernloom.settings import Choice
+from kernloom.spec.loader import find_spec, load_spec
+from kernloom.spec.model import Spec
+from kernloom.spec.tracer import trace
+from kernloom.variant import Request
+
+_MOST_VALUES = 8  # of each knob, that are tried for what they import
+
+
+@dataclass(frozen=True)
+class Subject:
+    digest: str  # of all the rest
+    spec: str = field(compare=False)  # a built-in name, or an absolute path
+    files: dict[str, bytes] = field(compare=False)  # a user's, from the spec's folder
+    parameters: dict[str, Choice] = field(compare=False)
+    core: str = field(compare=False)
+    prefix: str = field(compare=False)
+
+    def request(self, pick: Pick, schedule: Path | None = None) -> Request:
+        cpu, settings = "c" if pick.code == C else self.core, self.parameters | pick.knobs
+        saved = str(schedule) if schedule else None
+        return Request((_located(self)[0],), Path(), cpu, settings=settings, prefix=self.prefix, schedule=saved)
+
+
+@lru_cache(maxsize=4)
+def _located(subject: Subject) -> tuple[str, object]:
+    """Where this machine has the spec, and what keeps a copy there."""
+    path = Path(subject.spec)
+    with suppress(OSError):
+        if all((path.parent / name).read_bytes() == data for name, data in subject.files.items()):
+            return subject.spec, None
+    copy = tempfile.TemporaryDirectory(prefix="kernloom-")
+    for name, data in subject.files.items():
+        Path(copy.name, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(copy.name, name).write_bytes(data)
+    return str(Path(copy.name, path.name)), copy
+
+
+@lru_cache(maxsize=4)
+def reference_of(subject: Subject) -> Spec:
+    return load_spec(find_spec(_located(subject)[0]), subject.parameters, "reference")
+
+
+def subject_of(spec: Spec, request: Request, prefix: str) -> Subject:
+    parameters = {name: value for name, value in spec.values.items() if spec.settings[name].kind == "parameter"}
+    sources = {path.resolve() for path in spec.sources}
+    for name, knob in spec.settings.items():
+        for value in knob.choices[:_MOST_VALUES] if knob.kind == "knob" else ():
+            with suppress(KernloomError):
+                sources.update(path.resolve() for path in load_spec(spec.path, parameters | {name: value}).sources)
+    home, core = spec.path.resolve().parent, core_to_run(request.cpu).name
+    files = {path.relative_to(home).as_posix(): path.read_bytes() for path in sources if SPECS not in path.parents}
+    # The traced program shows a change in any data that the spec reads for itself.
+    contents = [sorted(path.read_bytes().hex() for path in sources), show(trace(spec))]
+    name = str(spec.path.resolve()) if files else spec.name
+    return Subject(
+        digest(json.dumps([spec.name, contents, parameters, core, prefix])), name, files, parameters, core, prefix
+    )

@@ -1,0 +1,78 @@
+"""The calls whose cycles an exploration adds up."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from kernloom.errors import KernloomError, unknown
+from kernloom.explore.results import WorkloadCall
+from kernloom.spec.arguments import Length, Number
+from kernloom.spec.cases import benchmarks_of, typical_numbers
+from kernloom.spec.model import Benchmark, Export, Spec
+
+_MOST_BYTES = 1 << 16
+_CURVE_BYTES = (0, 16, 32, 64, 128, 256, 512, 1024)
+
+Lengths = int | Sequence[int] | Mapping[str, int | Sequence[int]]
+
+
+class Curve(NamedTuple):
+    name: str  # of the length that grows
+    calls: list[WorkloadCall]
+
+
+def call_of(benchmark: Benchmark) -> WorkloadCall:
+    return WorkloadCall(benchmark.export.name, benchmark.numbers, benchmark.label or "random")
+
+
+def benchmark_of(call: WorkloadCall, spec: Spec) -> Benchmark:
+    """The spec's own, with its data, if it has this one."""
+    own = next((benchmark for benchmark in spec.benchmarks if call_of(benchmark) == call), None)
+    return own or Benchmark(spec.exports[call.function], call.arguments)
+
+
+def _unit(export: Export, name: str) -> int:
+    return max((kind.size({name: 1}) for kind in export.buffers.values() if kind.length == name), default=1)
+
+
+def _checked(export: Export, name: str, value: int) -> int:
+    kind = export.data[name]
+    valid = kind.valid if isinstance(kind, Number) else range(_MOST_BYTES // _unit(export, name) + 1)
+    if value not in valid:
+        raise KernloomError(f"{name} must be from {valid[0]} to {valid[-1]:,} in a workload, not {value}")
+    return value
+
+
+def workload_of(spec: Spec, function: str | None, lengths: Lengths | None, prefix: str) -> list[WorkloadCall]:
+    """A number that is not given is that of the function's first benchmark. The name "" is its first number."""
+    default = spec.workload or benchmarks_of(spec)[:1]
+    if function is None and lengths in (None, {}):
+        return list(map(call_of, default))
+    exports = {name: export for name, export in spec.exports.items() if export.stands_alone}
+    name = default[0].export.name if function is None else function.removeprefix(f"{prefix}_")
+    if name not in exports:
+        raise unknown("function", function, exports)
+    export = exports[name]
+    usual = next((b.numbers for b in (*default, *spec.benchmarks) if b.export is export), typical_numbers(export, 64))
+    columns = {key: [value] for key, value in usual.items()}
+    for key, given in (lengths if isinstance(lengths, Mapping) else {} if lengths is None else {"": lengths}).items():
+        if not usual:
+            raise KernloomError(f"{name} takes no length")
+        key = next(iter(usual)) if key in ("", "length") and key not in usual else key
+        if key not in usual:
+            raise unknown(f"length of {name}:", key, usual)
+        columns[key] = [_checked(export, key, value) for value in ([given] if isinstance(given, int) else given)]
+    calls = max(map(len, columns.values()), default=1)
+    if any(len(column) not in (1, calls) for column in columns.values()):
+        raise KernloomError("each length needs one value, or one for each call")
+    return [WorkloadCall(name, {k: c[i % len(c)] for k, c in columns.items()}, "random") for i in range(calls)]
+
+
+def curve_of(call: WorkloadCall, spec: Spec) -> Curve | None:
+    """The same call as its first length grows."""
+    export = spec.exports[call.function]
+    if not (name := next((n for n in call.arguments if isinstance(export.data[n], Length)), None)):
+        return None
+    lengths = sorted({size // _unit(export, name) for size in _CURVE_BYTES})
+    return Curve(name, [WorkloadCall(call.function, call.arguments | {name: n}, "random") for n in lengths])

@@ -1,0 +1,140 @@
+"""A finished program as plain data, and back. Saved schedules hold this, so its spelling never changes."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from kernloom.documents import field_of
+from kernloom.errors import KernloomError
+from kernloom.ir.nodes import Origin, Table
+from kernloom.machine.code import Instruction, Register
+from kernloom.targets.thumb2.listing import Line, Listing
+from kernloom.targets.thumb2.operands import CONDITIONS, REGISTERS, SHIFT_NAMES, After, HalfAddress, Shift
+from kernloom.targets.thumb2.program import Program
+from kernloom.targets.thumb2.table import FORMS, if_then, register_list, try_make
+
+_REGISTERS = {register.name: register for register in REGISTERS}
+_SHIFTS = {name: op for op, name in SHIFT_NAMES.items()}
+
+
+def _unprefixed(symbol: str, program: Program) -> str:
+    return symbol.removeprefix(f"{program.prefix}_")
+
+
+def _spelt(operand: Any, program: Program) -> int | str:
+    match operand:
+        case Register():
+            return operand.name
+        case Shift(op, distance):
+            return f"{SHIFT_NAMES[op]} {distance}"
+        case After(increment):
+            return f"after {increment}"
+        case HalfAddress(table, is_upper):
+            return f"{'upper16' if is_upper else 'lower16'} {_unprefixed(program.tables[table], program)}"
+        case str() if operand in program.listings:
+            return f"function {_unprefixed(operand, program)}"
+        case str():
+            return f"if {operand}" if operand in CONDITIONS else f"label {operand.rpartition('_')[2]}"
+    return int(operand)
+
+
+def _saved_line(line: Line | str, program: Program) -> dict[str, Any]:
+    if isinstance(line, str):
+        return {"label": int(line.rpartition("_")[2])}
+    instruction = line.instruction
+    optional = {
+        "sets_flags": instruction.sets_flags,
+        "if": instruction.condition,
+        "names": list(instruction.names) if any(instruction.names) else None,
+        "step": instruction.origin.step,
+    }
+    operands = [_spelt(operand, program) for operand in instruction.operands]
+    required = {"op": instruction.form.mnemonic, "operands": operands, "bytes": line.size}
+    return required | {key: value for key, value in optional.items() if value}
+
+
+def saved_program(program: Program) -> dict[str, Any]:
+    """Its names have no prefix."""
+    tables = [
+        {"name": _unprefixed(symbol, program), "bits": table.bits, "values": table.values}
+        for table, symbol in program.tables.items()
+    ]
+    functions = [
+        {
+            "name": _unprefixed(name, program),
+            "exported": listing.exported,
+            "frame_bytes": listing.frame_bytes,
+            "alignment": listing.alignment,
+            "lines": [_saved_line(line, program) for line in listing.lines],
+        }
+        for name, listing in program.listings.items()
+    ]
+    return {"tables": tables, "functions": functions}
+
+
+def _name_of(entry: Any) -> str:
+    if not re.fullmatch(r"\w+", name := field_of(entry, "name", str), re.ASCII):
+        raise KernloomError(f"{name!r} is not a C name")
+    return str(name)
+
+
+def _table(entry: Any) -> Table:
+    table = Table(_name_of(entry), field_of(entry, "bits", int), tuple(field_of(entry, "values", list)))
+    if table.bits not in (8, 16, 32) or any(type(value) is not int or value >> table.bits for value in table.values):
+        raise KernloomError(f"the table {table.name} must hold numbers of 8, 16 or 32 bits")
+    return table
+
+
+def _operand(spelling: Any, known: dict[str, Any]) -> Any:
+    if type(spelling) is int:
+        return spelling
+    if match := re.fullmatch(r"(after|lsl|lsr|asr|ror) (-?[0-9]{1,4})", str(spelling)):
+        return After(int(match[2])) if match[1] == "after" else Shift(_SHIFTS[match[1]], int(match[2]))
+    if str(spelling) not in known:
+        raise KernloomError(f"{spelling!r} is not an operand here")
+    return known[spelling]
+
+
+def _line(entry: Any, known: dict[str, Any]) -> Line:
+    mnemonic, operands = field_of(entry, "op", str), [_operand(x, known) for x in field_of(entry, "operands", list)]
+    fields = {
+        "sets_flags": field_of(entry, "sets_flags", bool, False),
+        "condition": field_of(entry, "if", str, ""),
+        "names": tuple(map(str, field_of(entry, "names", list, []))),
+        "origin": Origin(step=field_of(entry, "step", str, "")),
+    }
+    made = try_make(mnemonic, *operands, **fields) if mnemonic in FORMS else None
+    if mnemonic in ("push", "pop") and operands and all(isinstance(operand, Register) for operand in operands):
+        made = Instruction(register_list(mnemonic, len(operands)), tuple(operands), **fields)
+    if re.fullmatch("it[te]{0,3}", mnemonic) and len(operands) == 1 and operands[0] in CONDITIONS:
+        made = Instruction(if_then(mnemonic[2:]), tuple(operands), **fields)
+    if not made or made.condition not in ("", *CONDITIONS) or field_of(entry, "bytes", int) not in (2, 4):
+        raise KernloomError(f"there is no such {mnemonic!r} instruction")
+    return Line(made, entry["bytes"])
+
+
+def _listing(entry: Any, symbol: str, known: dict[str, Any]) -> Listing:
+    entries, lines = field_of(entry, "lines", list), list[Line | str]()
+    labels = [field_of(line, "label", int, None) for line in entries]
+    known = known | {f"label {label}": f".L{symbol}_{label}" for label in labels if label is not None}
+    for position, (line, label) in enumerate(zip(entries, labels, strict=True), 1):
+        try:
+            lines.append(_line(line, known) if label is None else known[f"label {label}"])
+        except KernloomError as error:
+            raise KernloomError(f"entry {position} of {entry['name']}: {error}") from None
+    if (alignment := field_of(entry, "alignment", int)) not in [2 << i for i in range(8)]:
+        raise KernloomError(f"the alignment of {entry['name']} must be a power of two from 2 to 256")
+    return Listing(symbol, field_of(entry, "exported", bool), lines, field_of(entry, "frame_bytes", int), alignment)
+
+
+def restored_listings(document: Any, prefix: str) -> list[Listing]:
+    """Each function comes after those that it calls."""
+    known: dict[str, Any] = _REGISTERS | {f"if {condition}": condition for condition in CONDITIONS}
+    for table in map(_table, field_of(document, "tables", list)):
+        known |= {f"lower16 {table.name}": HalfAddress(table, False), f"upper16 {table.name}": HalfAddress(table, True)}
+    listings = []
+    for entry in field_of(document, "functions", list):
+        listings.append(_listing(entry, f"{prefix}_{_name_of(entry)}", known))
+        known[f"function {entry['name']}"] = listings[-1].name
+    return listings
