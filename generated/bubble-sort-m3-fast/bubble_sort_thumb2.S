@@ -5,8 +5,8 @@
  *
  * Settings: type=i32 unroll=8 interleave=6 carry=register bound=shrinking early_exit=check code_memory=flash
  * conditionals=it schedule=list goal=speed
- * sort(n=100) on random input takes 20544 cycles on cortex-m3 (modelled, zero wait states). Flash: 1146 bytes.
- * Stack: 40 bytes.
+ * sort(n=100) on random input takes 21430 cycles on cortex-m3 (modelled, zero wait states). Flash: 1122 bytes.
+ * Stack: 48 bytes.
  */
 
 #include "bubble_sort.h"
@@ -23,25 +23,25 @@
     .p2align 1
 bubble_sort_sort:
     .cfi_startproc
-    data         .req r10
-    found        .req r7
-    i            .req r2
-    max0         .req r6
-    max1         .req r1
-    max2         .req r4
-    max3         .req r5
-    max4         .req r2
-    max5         .req r0
-    moved        .req r8
-    pair1        .req r0
-    previous     .req r4
+    data         .req r3
+    found        .req r2
+    i            .req r6
+    max0         .req r8
+    max1         .req r5
+    max2         .req r2
+    max3         .req r6
+    max4         .req r4
+    max5         .req r7
+    moved        .req r9
+    pair1        .req r1
+    previous     .req r0
     unsorted     .req r1
-    word         .req r3
+    word         .req r12
     push    {r4, r5, r6, r7, r8, r9, r10, r11, lr}
     .cfi_adjust_cfa_offset 36
     .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4; .cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset r8, 16; .cfi_rel_offset r9, 20; .cfi_rel_offset r10, 24; .cfi_rel_offset r11, 28; .cfi_rel_offset lr, 32
-    sub     sp, sp, #4
-    .cfi_adjust_cfa_offset 4
+    sub     sp, sp, #12
+    .cfi_adjust_cfa_offset 12
     mov     data, r0
     str     data, [sp]
     cmp     unsorted, #1
@@ -52,61 +52,61 @@ bubble_sort_sort:
     movs    found, #0
     cmp     unsorted, #1
     blo     .Lbubble_sort_sort_9
-    subs    r5, unsorted, #1
-    bic     r6, r5, #7
+    subs    r6, unsorted, #1
+    bic     r6, r6, #7
     adds    i, r6, #1
     movs    found, #0
     cmp     i, #1
     bls     .Lbubble_sort_sort_6
-    add     r5, data, #4
-    add     lr, data, i, lsl #2
+    adds    r4, data, #4
+    add     r5, data, i, lsl #2
 .Lbubble_sort_sort_5:
-    ldr     r6, [r5], #32                       /* word */
-    ldr     r8, [r5, #-28]                      /* word */
-    ldr     word, [r5, #-24]
-    ldr     r11, [r5, #-20]                     /* word */
-    ldr     r12, [r5, #-16]                     /* word */
-    ldr     r9, [r5, #-12]                      /* word */
-    ldr     r0, [r5, #-8]                       /* word */
-    cmp     r6, previous
+    ldr     r10, [r4], #32                      /* word */
+    ldr     r8, [r4, #-28]                      /* word */
+    ldr     r7, [r4, #-24]                      /* word */
+    ldr     r11, [r4, #-20]                     /* word */
+    ldr     lr, [r4, #-16]                      /* word */
+    ldr     r9, [r4, #-12]                      /* word */
+    ldr     word, [r4, #-8]
+    cmp     r10, previous
     it      lt
     movlt   found, #1
-    cmp     r8, r6
+    cmp     r8, r10
     it      lt
     movlt   found, #1
-    cmp     word, r8
+    cmp     r7, r8
     it      lt
     movlt   found, #1
-    cmp     r11, word
+    cmp     r11, r7
     it      lt
     movlt   found, #1
-    cmp     r12, r11
+    cmp     lr, r11
     it      lt
     movlt   found, #1
-    cmp     r9, r12
+    cmp     r9, lr
     it      lt
     movlt   found, #1
-    cmp     r0, r9
+    cmp     word, r9
     it      lt
     movlt   found, #1
-    ldr     previous, [r5, #-4]
-    cmp     previous, r0
+    ldr     previous, [r4, #-4]
+    cmp     previous, word
     it      lt
     movlt   found, #1
-    cmp     r5, lr
+    cmp     r4, r5
     bne     .Lbubble_sort_sort_5
 .Lbubble_sort_sort_6:
     cmp     i, unsorted
     bhs     .Lbubble_sort_sort_9
     add     r6, data, i, lsl #2
-    add     r8, data, unsorted, lsl #2
+    add     r7, data, unsorted, lsl #2
 .Lbubble_sort_sort_8:
     ldr     word, [r6], #4
     cmp     word, previous
     it      lt
     movlt   found, #1
-    mov     previous, r3
-    cmp     r6, r8
+    mov     previous, r12
+    cmp     r6, r7
     bne     .Lbubble_sort_sort_8
 .Lbubble_sort_sort_9:
     cmp     found, #0
@@ -114,418 +114,398 @@ bubble_sort_sort:
     moveq   unsorted, #0
 .Lbubble_sort_sort_10:
     cmp     unsorted, #6
-    bls     .Lbubble_sort_sort_23
-    mov     r9, unsorted                        /* unsorted */
-.Lbubble_sort_sort_12:
+    bls     .Lbubble_sort_sort_19
+.Lbubble_sort_sort_11:
 
     /* sweep */
-    ldr     r7, [data]                          /* pair1 */
-    ldr     pair1, [data, #4]
-    ldr     r2, [data, #8]                      /* pair1 */
-    ldr     r5, [data, #12]                     /* pair1 */
-    ldr     r4, [data, #16]                     /* pair1 */
-    ldr     r1, [data, #20]                     /* pair1 */
-    subs    r3, pair1, r7
+    ldr     max5, [data]
+    ldr     max4, [data, #4]
+    ldr     max3, [data, #8]
+    ldr     max2, [data, #12]
+    ldr     max1, [data, #16]
+    ldr     max0, [data, #20]
+    subs    r0, max4, max5
     itt     lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    subs    r6, r2, pair1
+    sublt   max4, max4, r0
+    addlt   max5, max5, r0
+    subs    r0, max3, max4
     itt     lt
-    sublt   r2, r2, r6                          /* pair1 */
-    addlt   pair1, pair1, r6
-    subs    r3, pair1, r7
+    sublt   max3, max3, r0
+    addlt   max4, max4, r0
+    subs    r0, max4, max5
     itt     lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    subs    r3, r5, r2
+    sublt   max4, max4, r0
+    addlt   max5, max5, r0
+    subs    r0, max2, max3
     itt     lt
-    sublt   r5, r5, r3                          /* pair1 */
-    addlt   r2, r2, r3                          /* pair1 */
-    subs    r3, r2, pair1
+    sublt   max2, max2, r0
+    addlt   max3, max3, r0
+    subs    r0, max3, max4
     itt     lt
-    sublt   r2, r2, r3                          /* pair1 */
-    addlt   pair1, pair1, r3
-    subs    r3, pair1, r7
+    sublt   max3, max3, r0
+    addlt   max4, max4, r0
+    subs    r0, max4, max5
     itt     lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    subs    r3, r4, r5
+    sublt   max4, max4, r0
+    addlt   max5, max5, r0
+    subs    r12, max1, max2
     itt     lt
-    sublt   r4, r4, r3                          /* pair1 */
-    addlt   r5, r5, r3                          /* pair1 */
-    subs    r3, r5, r2
+    sublt   max1, max1, r12
+    addlt   max2, max2, r12
+    subs    r0, max2, max3
     itt     lt
-    sublt   r5, r5, r3                          /* pair1 */
-    addlt   r2, r2, r3                          /* pair1 */
-    subs    r3, r2, pair1
+    sublt   max2, max2, r0
+    addlt   max3, max3, r0
+    subs    r0, max3, max4
     itt     lt
-    sublt   r2, r2, r3                          /* pair1 */
-    addlt   pair1, pair1, r3
-    subs    r3, pair1, r7
+    sublt   max3, max3, r0
+    addlt   max4, max4, r0
+    subs    r0, max4, max5
     itt     lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    subs    r6, r1, r4
+    sublt   max4, max4, r0
+    addlt   max5, max5, r0
+    subs    r10, max0, max1
     itt     lt
-    sublt   r1, r1, r6                          /* pair1 */
-    addlt   r4, r4, r6                          /* pair1 */
-    subs    r3, r4, r5
+    sublt   max0, max0, r10
+    addlt   max1, max1, r10
+    subs    r0, max1, max2
     itt     lt
-    sublt   r4, r4, r3                          /* pair1 */
-    addlt   r5, r5, r3                          /* pair1 */
-    subs    r3, r5, r2
+    sublt   max1, max1, r0
+    addlt   max2, max2, r0
+    subs    r0, max2, max3
     itt     lt
-    sublt   r5, r5, r3                          /* pair1 */
-    addlt   r2, r2, r3                          /* pair1 */
-    subs    r3, r2, pair1
+    sublt   max2, max2, r0
+    addlt   max3, max3, r0
+    subs    r0, max3, max4
     itt     lt
-    sublt   r2, r2, r3                          /* pair1 */
-    addlt   pair1, pair1, r3
-    subs    r3, pair1, r7
+    sublt   max3, max3, r0
+    addlt   max4, max4, r0
+    subs    r0, max4, max5
     itt     lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    cmp     r9, #6
-    blo     .Lbubble_sort_sort_21
-    sub     r8, r9, #6
-    bic     r11, r8, #7
-    add     r11, r11, #6                        /* i */
+    sublt   max4, max4, r0
+    addlt   max5, max5, r0
     mov     moved, #0
-    cmp     r11, #6
-    bls     .Lbubble_sort_sort_16
-    add     r12, data, #24
-    add     r10, data, r11, lsl #2
+    cmp     unsorted, #6
+    blo     .Lbubble_sort_sort_18
+    subs    r0, unsorted, #6
+    bic     r0, r0, #7
+    adds    r0, r0, #6                          /* i */
+    mov     moved, #0
+    str     unsorted, [sp, #4]
+    str     r0, [sp, #8]
+    cmp     r0, #6
+    bls     .Lbubble_sort_sort_15
+    add     lr, data, #24
+    add     r12, data, r0, lsl #2
+    mov     r11, max4                           /* max4 */
+.Lbubble_sort_sort_14:
+    ldr     r4, [lr]                            /* pair1 */
+    ldr     pair1, [lr, #4]
+    ldr     r0, [lr, #8]                        /* pair1 */
+    ldr     r10, [lr, #12]                      /* pair1 */
+    subs    r3, r4, max0
+    itt     ge
+    subge   r4, r4, r3                          /* pair1 */
+    addge   max0, max0, r3
+    subs    r3, r4, max1
+    itt     ge
+    subge   r4, r4, r3                          /* pair1 */
+    addge   max1, max1, r3
+    subs    r3, r4, max2
+    itt     ge
+    subge   r4, r4, r3                          /* pair1 */
+    addge   max2, max2, r3
+    subs    r3, r4, max3
+    itt     ge
+    subge   r4, r4, r3                          /* pair1 */
+    addge   max3, max3, r3
+    subs    r3, r4, r11
+    itt     ge
+    subge   r4, r4, r3                          /* pair1 */
+    addge   r11, r11, r3                        /* max4 */
+    subs    r3, r4, max5
+    itte    ge
+    subge   r4, r4, r3                          /* pair1 */
+    addge   max5, max5, r3
+    movlt   moved, #1
+    str     r4, [lr, #-24]
+    subs    r4, pair1, max0
+    itt     ge
+    subge   pair1, pair1, r4
+    addge   max0, max0, r4
+    subs    r3, pair1, max1
+    itt     ge
+    subge   pair1, pair1, r3
+    addge   max1, max1, r3
+    subs    r4, pair1, max2
+    itt     ge
+    subge   pair1, pair1, r4
+    addge   max2, max2, r4
+    subs    r3, pair1, max3
+    itt     ge
+    subge   pair1, pair1, r3
+    addge   max3, max3, r3
+    subs    r3, pair1, r11
+    itt     ge
+    subge   pair1, pair1, r3
+    addge   r11, r11, r3                        /* max4 */
+    subs    r3, pair1, max5
+    itte    ge
+    subge   pair1, pair1, r3
+    addge   max5, max5, r3
+    movlt   moved, #1
+    str     pair1, [lr, #-20]
+    subs    r3, r0, max0
+    itt     ge
+    subge   r0, r0, r3                          /* pair1 */
+    addge   max0, max0, r3
+    subs    r3, r0, max1
+    itt     ge
+    subge   r0, r0, r3                          /* pair1 */
+    addge   max1, max1, r3
+    subs    r3, r0, max2
+    itt     ge
+    subge   r0, r0, r3                          /* pair1 */
+    addge   max2, max2, r3
+    subs    r3, r0, max3
+    itt     ge
+    subge   r0, r0, r3                          /* pair1 */
+    addge   max3, max3, r3
+    subs    r4, r0, r11
+    itt     ge
+    subge   r0, r0, r4                          /* pair1 */
+    addge   r11, r11, r4                        /* max4 */
+    subs    r1, r0, max5
+    itte    ge
+    subge   r0, r0, r1                          /* pair1 */
+    addge   max5, max5, r1
+    movlt   moved, #1
+    str     r0, [lr, #-16]
+    subs    r0, r10, max0
+    itt     ge
+    subge   r10, r10, r0                        /* pair1 */
+    addge   max0, max0, r0
+    subs    r0, r10, max1
+    itt     ge
+    subge   r10, r10, r0                        /* pair1 */
+    addge   max1, max1, r0
+    subs    r1, r10, max2
+    itt     ge
+    subge   r10, r10, r1                        /* pair1 */
+    addge   max2, max2, r1
+    subs    r4, r10, max3
+    itt     ge
+    subge   r10, r10, r4                        /* pair1 */
+    addge   max3, max3, r4
+    subs    r3, r10, r11
+    itt     ge
+    subge   r10, r10, r3                        /* pair1 */
+    addge   r11, r11, r3                        /* max4 */
+    subs    r3, r10, max5
+    itte    ge
+    subge   r10, r10, r3                        /* pair1 */
+    addge   max5, max5, r3
+    movlt   moved, #1
+    str     r10, [lr, #-12]
+    ldr     pair1, [lr, #16]
+    ldr     r3, [lr, #20]                       /* pair1 */
+    ldr     r0, [lr, #24]                       /* pair1 */
+    ldr     r10, [lr, #28]                      /* pair1 */
+    subs    r4, pair1, max0
+    itt     ge
+    subge   pair1, pair1, r4
+    addge   max0, max0, r4
+    subs    r4, pair1, max1
+    itt     ge
+    subge   pair1, pair1, r4
+    addge   max1, max1, r4
+    subs    r4, pair1, max2
+    itt     ge
+    subge   pair1, pair1, r4
+    addge   max2, max2, r4
+    subs    r4, pair1, max3
+    itt     ge
+    subge   pair1, pair1, r4
+    addge   max3, max3, r4
+    subs    r4, pair1, r11
+    itt     ge
+    subge   pair1, pair1, r4
+    addge   r11, r11, r4                        /* max4 */
+    subs    r4, pair1, max5
+    itte    ge
+    subge   pair1, pair1, r4
+    addge   max5, max5, r4
+    movlt   moved, #1
+    str     pair1, [lr, #-8]
+    subs    r4, r3, max0
+    itt     ge
+    subge   r3, r3, r4                          /* pair1 */
+    addge   max0, max0, r4
+    subs    r4, r3, max1
+    itt     ge
+    subge   r3, r3, r4                          /* pair1 */
+    addge   max1, max1, r4
+    subs    r4, r3, max2
+    itt     ge
+    subge   r3, r3, r4                          /* pair1 */
+    addge   max2, max2, r4
+    subs    r1, r3, max3
+    itt     ge
+    subge   r3, r3, r1                          /* pair1 */
+    addge   max3, max3, r1
+    subs    r4, r3, r11
+    itt     ge
+    subge   r3, r3, r4                          /* pair1 */
+    addge   r11, r11, r4                        /* max4 */
+    subs    r4, r3, max5
+    itte    ge
+    subge   r3, r3, r4                          /* pair1 */
+    addge   max5, max5, r4
+    movlt   moved, #1
+    str     r3, [lr, #-4]
+    subs    r1, r0, max0
+    itt     ge
+    subge   r0, r0, r1                          /* pair1 */
+    addge   max0, max0, r1
+    subs    r3, r0, max1
+    itt     ge
+    subge   r0, r0, r3                          /* pair1 */
+    addge   max1, max1, r3
+    subs    r1, r0, max2
+    itt     ge
+    subge   r0, r0, r1                          /* pair1 */
+    addge   max2, max2, r1
+    subs    r1, r0, max3
+    itt     ge
+    subge   r0, r0, r1                          /* pair1 */
+    addge   max3, max3, r1
+    subs    r4, r0, r11
+    itt     ge
+    subge   r0, r0, r4                          /* pair1 */
+    addge   r11, r11, r4                        /* max4 */
+    subs    r4, r0, max5
+    itte    ge
+    subge   r0, r0, r4                          /* pair1 */
+    addge   max5, max5, r4
+    movlt   moved, #1
+    str     r0, [lr], #32
+    subs    r0, r10, max0
+    itt     ge
+    subge   r10, r10, r0                        /* pair1 */
+    addge   max0, max0, r0
+    subs    r1, r10, max1
+    itt     ge
+    subge   r10, r10, r1                        /* pair1 */
+    addge   max1, max1, r1
+    subs    r4, r10, max2
+    itt     ge
+    subge   r10, r10, r4                        /* pair1 */
+    addge   max2, max2, r4
+    subs    r0, r10, max3
+    itt     ge
+    subge   r10, r10, r0                        /* pair1 */
+    addge   max3, max3, r0
+    subs    r4, r10, r11
+    itt     ge
+    subge   r10, r10, r4                        /* pair1 */
+    addge   r11, r11, r4                        /* max4 */
+    subs    r1, r10, max5
+    itte    ge
+    subge   r10, r10, r1                        /* pair1 */
+    addge   max5, max5, r1
+    movlt   moved, #1
+    str     r10, [lr, #-28]
+    mov     max4, r11
+    cmp     lr, r12
+    bne     .Lbubble_sort_sort_14
 .Lbubble_sort_sort_15:
-    ldr     r6, [r12]                           /* pair1 */
-    ldr     lr, [r12, #4]                       /* pair1 */
-    subs    r3, r6, r1
-    itt     lt
-    sublt   r6, r6, r3                          /* pair1 */
-    addlt   r1, r1, r3                          /* pair1 */
-    subs    r3, r1, r4
-    itt     lt
-    sublt   r1, r1, r3                          /* pair1 */
-    addlt   r4, r4, r3                          /* pair1 */
-    subs    r3, r4, r5
-    itt     lt
-    sublt   r4, r4, r3                          /* pair1 */
-    addlt   r5, r5, r3                          /* pair1 */
-    subs    r3, r5, r2
-    itt     lt
-    sublt   r5, r5, r3                          /* pair1 */
-    addlt   r2, r2, r3                          /* pair1 */
-    subs    r3, r2, pair1
-    itt     lt
-    sublt   r2, r2, r3                          /* pair1 */
-    addlt   pair1, pair1, r3
-    subs    r3, pair1, r7
-    ittt    lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
+    ldr     r11, [sp, #8]                       /* i */
+    ldr     unsorted, [sp, #4]
+    cmp     r11, unsorted
+    bhs     .Lbubble_sort_sort_18
+    ldr     r12, [sp]                           /* data */
+    add     r10, r12, r11, lsl #2
+    add     lr, r12, unsorted, lsl #2
+.Lbubble_sort_sort_17:
+    ldr     r3, [r10], #4                       /* pair1 */
+    subs    r11, r3, max0
+    itt     ge
+    subge   r3, r3, r11                         /* pair1 */
+    addge   max0, max0, r11
+    subs    r0, r3, max1
+    itt     ge
+    subge   r3, r3, r0                          /* pair1 */
+    addge   max1, max1, r0
+    subs    r0, r3, max2
+    itt     ge
+    subge   r3, r3, r0                          /* pair1 */
+    addge   max2, max2, r0
+    subs    r0, r3, max3
+    itt     ge
+    subge   r3, r3, r0                          /* pair1 */
+    addge   max3, max3, r0
+    subs    r0, r3, max4
+    itt     ge
+    subge   r3, r3, r0                          /* pair1 */
+    addge   max4, max4, r0
+    subs    r0, r3, max5
+    itte    ge
+    subge   r3, r3, r0                          /* pair1 */
+    addge   max5, max5, r0
     movlt   moved, #1
-    str     r7, [r12, #-24]
-    subs    r7, lr, r6
-    itt     lt
-    sublt   lr, lr, r7                          /* pair1 */
-    addlt   r6, r6, r7                          /* pair1 */
-    subs    r3, r6, r1
-    itt     lt
-    sublt   r6, r6, r3                          /* pair1 */
-    addlt   r1, r1, r3                          /* pair1 */
-    subs    r3, r1, r4
-    itt     lt
-    sublt   r1, r1, r3                          /* pair1 */
-    addlt   r4, r4, r3                          /* pair1 */
-    subs    r3, r4, r5
-    itt     lt
-    sublt   r4, r4, r3                          /* pair1 */
-    addlt   r5, r5, r3                          /* pair1 */
-    subs    r3, r5, r2
-    itt     lt
-    sublt   r5, r5, r3                          /* pair1 */
-    addlt   r2, r2, r3                          /* pair1 */
-    subs    r7, r2, pair1
-    ittt    lt
-    sublt   r2, r2, r7                          /* pair1 */
-    addlt   pair1, pair1, r7
-    movlt   moved, #1
-    str     pair1, [r12, #-20]
-    ldr     r7, [r12, #8]                       /* pair1 */
-    ldr     pair1, [r12, #12]
-    subs    r3, r7, lr
-    itt     lt
-    sublt   r7, r7, r3                          /* pair1 */
-    addlt   lr, lr, r3                          /* pair1 */
-    subs    r3, lr, r6
-    itt     lt
-    sublt   lr, lr, r3                          /* pair1 */
-    addlt   r6, r6, r3                          /* pair1 */
-    subs    r3, r6, r1
-    itt     lt
-    sublt   r6, r6, r3                          /* pair1 */
-    addlt   r1, r1, r3                          /* pair1 */
-    subs    r3, r1, r4
-    itt     lt
-    sublt   r1, r1, r3                          /* pair1 */
-    addlt   r4, r4, r3                          /* pair1 */
-    subs    r3, r4, r5
-    itt     lt
-    sublt   r4, r4, r3                          /* pair1 */
-    addlt   r5, r5, r3                          /* pair1 */
-    subs    r3, r5, r2
-    ittt    lt
-    sublt   r5, r5, r3                          /* pair1 */
-    addlt   r2, r2, r3                          /* pair1 */
-    movlt   moved, #1
-    str     r2, [r12, #-16]
-    subs    r3, pair1, r7
-    itt     lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    subs    r3, r7, lr
-    itt     lt
-    sublt   r7, r7, r3                          /* pair1 */
-    addlt   lr, lr, r3                          /* pair1 */
-    subs    r3, lr, r6
-    itt     lt
-    sublt   lr, lr, r3                          /* pair1 */
-    addlt   r6, r6, r3                          /* pair1 */
-    subs    r2, r6, r1
-    itt     lt
-    sublt   r6, r6, r2                          /* pair1 */
-    addlt   r1, r1, r2                          /* pair1 */
-    subs    r2, r1, r4
-    itt     lt
-    sublt   r1, r1, r2                          /* pair1 */
-    addlt   r4, r4, r2                          /* pair1 */
-    subs    r2, r4, r5
-    ittt    lt
-    sublt   r4, r4, r2                          /* pair1 */
-    addlt   r5, r5, r2                          /* pair1 */
-    movlt   moved, #1
-    str     r5, [r12, #-12]
-    ldr     r2, [r12, #16]                      /* pair1 */
-    ldr     r5, [r12, #20]                      /* pair1 */
-    subs    r3, r2, pair1
-    itt     lt
-    sublt   r2, r2, r3                          /* pair1 */
-    addlt   pair1, pair1, r3
-    subs    r3, pair1, r7
-    itt     lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    subs    r3, r7, lr
-    itt     lt
-    sublt   r7, r7, r3                          /* pair1 */
-    addlt   lr, lr, r3                          /* pair1 */
-    subs    r3, lr, r6
-    itt     lt
-    sublt   lr, lr, r3                          /* pair1 */
-    addlt   r6, r6, r3                          /* pair1 */
-    subs    r3, r6, r1
-    itt     lt
-    sublt   r6, r6, r3                          /* pair1 */
-    addlt   r1, r1, r3                          /* pair1 */
-    subs    r3, r1, r4
-    ittt    lt
-    sublt   r1, r1, r3                          /* pair1 */
-    addlt   r4, r4, r3                          /* pair1 */
-    movlt   moved, #1
-    str     r4, [r12, #-8]
-    subs    r4, r5, r2
-    itt     lt
-    sublt   r5, r5, r4                          /* pair1 */
-    addlt   r2, r2, r4                          /* pair1 */
-    subs    r3, r2, pair1
-    itt     lt
-    sublt   r2, r2, r3                          /* pair1 */
-    addlt   pair1, pair1, r3
-    subs    r3, pair1, r7
-    itt     lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    subs    r4, r7, lr
-    itt     lt
-    sublt   r7, r7, r4                          /* pair1 */
-    addlt   lr, lr, r4                          /* pair1 */
-    subs    r3, lr, r6
-    itt     lt
-    sublt   lr, lr, r3                          /* pair1 */
-    addlt   r6, r6, r3                          /* pair1 */
-    subs    r3, r6, r1
-    ittt    lt
-    sublt   r6, r6, r3                          /* pair1 */
-    addlt   r1, r1, r3                          /* pair1 */
-    movlt   moved, #1
-    str     r1, [r12, #-4]
-    ldr     r4, [r12, #24]                      /* pair1 */
-    ldr     r1, [r12, #28]                      /* pair1 */
-    subs    r3, r4, r5
-    itt     lt
-    sublt   r4, r4, r3                          /* pair1 */
-    addlt   r5, r5, r3                          /* pair1 */
-    subs    r3, r5, r2
-    itt     lt
-    sublt   r5, r5, r3                          /* pair1 */
-    addlt   r2, r2, r3                          /* pair1 */
-    subs    r3, r2, pair1
-    itt     lt
-    sublt   r2, r2, r3                          /* pair1 */
-    addlt   pair1, pair1, r3
-    subs    r3, pair1, r7
-    itt     lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    subs    r3, r7, lr
-    itt     lt
-    sublt   r7, r7, r3                          /* pair1 */
-    addlt   lr, lr, r3                          /* pair1 */
-    subs    r3, lr, r6
-    ittt    lt
-    sublt   lr, lr, r3                          /* pair1 */
-    addlt   r6, r6, r3                          /* pair1 */
-    movlt   moved, #1
-    str     r6, [r12], #32
-    subs    r3, r1, r4
-    itt     lt
-    sublt   r1, r1, r3                          /* pair1 */
-    addlt   r4, r4, r3                          /* pair1 */
-    subs    r6, r4, r5
-    itt     lt
-    sublt   r4, r4, r6                          /* pair1 */
-    addlt   r5, r5, r6                          /* pair1 */
-    subs    r3, r5, r2
-    itt     lt
-    sublt   r5, r5, r3                          /* pair1 */
-    addlt   r2, r2, r3                          /* pair1 */
-    subs    r3, r2, pair1
-    itt     lt
-    sublt   r2, r2, r3                          /* pair1 */
-    addlt   pair1, pair1, r3
-    subs    r3, pair1, r7
-    itt     lt
-    sublt   pair1, pair1, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    subs    r6, r7, lr
-    ittt    lt
-    sublt   r7, r7, r6                          /* pair1 */
-    addlt   lr, lr, r6                          /* pair1 */
-    movlt   moved, #1
-    str     lr, [r12, #-28]
-    cmp     r12, r10
-    bne     .Lbubble_sort_sort_15
-.Lbubble_sort_sort_16:
-    cmp     r11, r9
-    bhs     .Lbubble_sort_sort_20
-    ldr     data, [sp]
-    add     lr, data, r11, lsl #2
-    add     r11, data, r9, lsl #2
+    str     r3, [r10, #-28]
+    cmp     r10, lr
+    bne     .Lbubble_sort_sort_17
 .Lbubble_sort_sort_18:
-    ldr     max0, [lr], #4
-    subs    r3, max0, r1
-    itt     lt
-    sublt   max0, max0, r3
-    addlt   r1, r1, r3                          /* pair1 */
-    subs    r3, max1, r4
-    itt     lt
-    sublt   max1, max1, r3
-    addlt   r4, r4, r3                          /* pair1 */
-    subs    r3, max2, r5
-    itt     lt
-    sublt   max2, max2, r3
-    addlt   r5, r5, r3                          /* pair1 */
-    subs    r3, max3, r2
-    itt     lt
-    sublt   max3, max3, r3
-    addlt   r2, r2, r3                          /* pair1 */
-    subs    r3, max4, pair1
-    itt     lt
-    sublt   max4, max4, r3
-    addlt   pair1, pair1, r3
-    subs    r3, max5, r7
-    ittt    lt
-    sublt   max5, max5, r3
-    addlt   r7, r7, r3                          /* pair1 */
-    movlt   moved, #1
-    str     r7, [lr, #-28]
-    cmp     lr, r11
-    beq     .Lbubble_sort_sort_22
-    mov     r7, pair1                           /* pair1 */
-    mov     pair1, r2
-    mov     r2, r5                              /* pair1 */
-    mov     r5, r4                              /* pair1 */
-    mov     r4, r1                              /* pair1 */
-    mov     r1, r6                              /* pair1 */
-    b       .Lbubble_sort_sort_18
-.Lbubble_sort_sort_20:
-    mov     max0, r1
-    mov     max1, r4
-    mov     max2, r5
-    mov     max3, r2
-    mov     max4, r0
-    mov     max5, r7
-    b       .Lbubble_sort_sort_22
-.Lbubble_sort_sort_21:
-    mov     max0, r1
-    mov     max1, r4
-    mov     max2, r5
-    mov     max3, r2
-    mov     max4, r0
-    mov     moved, #0
-    mov     max5, r7
-.Lbubble_sort_sort_22:
-    sub     lr, r9, #1
-    sub     r3, r9, #2
+    sub     r10, unsorted, #1
+    sub     lr, unsorted, #2
     ldr     data, [sp]
-    str     max0, [data, lr, lsl #2]
-    str     max1, [data, r3, lsl #2]
-    sub     r3, r9, #3
-    sub     r12, r9, #4
-    str     max2, [data, r3, lsl #2]
+    str     max0, [data, r10, lsl #2]
+    str     max1, [data, lr, lsl #2]
+    subs    r5, unsorted, #3
+    sub     r12, unsorted, #4
+    str     max2, [data, r5, lsl #2]
     str     max3, [data, r12, lsl #2]
-    sub     r12, r9, #5
-    sub     r9, r9, #6                          /* unsorted */
-    str     max4, [data, r12, lsl #2]
-    str     max5, [data, r9, lsl #2]
+    subs    r0, unsorted, #5
+    subs    unsorted, unsorted, #6
+    str     max4, [data, r0, lsl #2]
+    str     max5, [data, unsorted, lsl #2]
     cmp     moved, #0
     it      eq
-    moveq   r9, #0                              /* unsorted */
-    mov     unsorted, r9
-    cmp     r9, #6
-    bhi     .Lbubble_sort_sort_12
+    moveq   unsorted, #0
+    cmp     unsorted, #6
+    bhi     .Lbubble_sort_sort_11
+.Lbubble_sort_sort_19:
+    cmp     unsorted, #1
+    bls     .Lbubble_sort_sort_24
+.Lbubble_sort_sort_20:
+    ldr     r2, [data]                          /* max0 */
+    movs    r5, #0                              /* moved */
+    cmp     unsorted, #1
+    bls     .Lbubble_sort_sort_23
+    add     r9, data, #4
+    add     r12, data, unsorted, lsl #2
+.Lbubble_sort_sort_22:
+    ldr     r6, [r9], #4                        /* pair1 */
+    subs    r4, r6, r2
+    itte    ge
+    subge   r6, r6, r4                          /* pair1 */
+    addge   r2, r2, r4                          /* max0 */
+    movlt   r5, #1                              /* moved */
+    str     r6, [r9, #-8]
+    cmp     r9, r12
+    bne     .Lbubble_sort_sort_22
 .Lbubble_sort_sort_23:
-    cmp     unsorted, #1
-    bls     .Lbubble_sort_sort_28
-.Lbubble_sort_sort_24:
-    ldr     r7, [data]                          /* pair1 */
-    movs    r0, #0                              /* moved */
-    mov     r4, r7                              /* max0 */
-    cmp     unsorted, #1
-    bls     .Lbubble_sort_sort_27
-    add     r3, data, #4
-    add     r8, data, unsorted, lsl #2
-.Lbubble_sort_sort_26:
-    ldr     r4, [r3], #4                        /* max0 */
-    subs    r2, r4, r7
-    ittt    lt
-    sublt   r4, r4, r2                          /* max0 */
-    addlt   r7, r7, r2                          /* pair1 */
-    movlt   r0, #1                              /* moved */
-    str     r7, [r3, #-8]
-    mov     r7, r4                              /* pair1 */
-    cmp     r3, r8
-    bne     .Lbubble_sort_sort_26
-.Lbubble_sort_sort_27:
     subs    unsorted, unsorted, #1
-    cmp     r0, #0
-    str     r4, [data, unsorted, lsl #2]
+    cmp     r5, #0
+    str     r2, [data, unsorted, lsl #2]
     it      eq
     moveq   unsorted, #0
     cmp     unsorted, #1
-    bhi     .Lbubble_sort_sort_24
-.Lbubble_sort_sort_28:
-    add     sp, sp, #4
-    .cfi_adjust_cfa_offset -4
+    bhi     .Lbubble_sort_sort_20
+.Lbubble_sort_sort_24:
+    add     sp, sp, #12
+    .cfi_adjust_cfa_offset -12
     pop     {r4, r5, r6, r7, r8, r9, r10, r11, pc}
     .unreq data
     .unreq found

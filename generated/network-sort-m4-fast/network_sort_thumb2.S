@@ -4,7 +4,7 @@
  * kernloom generate network-sort --cpu cortex-m4 --preset fast -o .
  *
  * Settings: type=i32 n=any levels=3 strides=3 code_memory=flash inline=all schedule=list goal=speed
- * sort(n=761) takes 117508 cycles on cortex-m4 (modelled, zero wait states). Flash: 4224 bytes. Stack: 56 bytes.
+ * sort(n=761) takes 117506 cycles on cortex-m4 (modelled, zero wait states). Flash: 4166 bytes. Stack: 56 bytes.
  */
 
 #include "network_sort.h"
@@ -21,36 +21,36 @@
     .p2align 1
 network_sort_level:
     .cfi_startproc
-    a            .req r7
-    b_           .req r1
-    distance     .req r0
-    middle       .req r9
-    n            .req r5
+    a            .req r0
+    b_           .req r2
+    distance     .req r6
+    middle       .req r11
+    n            .req r1
     cmp     distance, n
     bhs     .Lnetwork_sort_level_7
-    mov     middle, r0
+    mov     middle, r6
 .Lnetwork_sort_level_3:
-    add     r2, r4, middle, lsl #2
-    sub     r7, middle, #1
-    add     r3, r4, r7, lsl #2
-    sub     r7, n, middle
-    cmp     r7, distance
+    add     r3, r7, middle, lsl #2
+    sub     r0, middle, #1
+    add     r12, r7, r0, lsl #2
+    sub     r2, n, middle
+    cmp     r2, distance
     it      hs
-    movhs   r7, distance
-    cbz     r7, .Lnetwork_sort_level_6
-    sub     r10, r3, r7, lsl #2
+    movhs   r2, distance
+    cbz     r2, .Lnetwork_sort_level_6
+    sub     r8, r12, r2, lsl #2
 .Lnetwork_sort_level_5:
 
     /* compare and exchange */
-    ldr     a, [r3]
-    ldr     b_, [r2]
-    subs    r6, b_, a
+    ldr     a, [r12]
+    ldr     b_, [r3]
+    subs    r5, b_, a
     itt     lt
-    sublt   b_, b_, r6
-    addlt   a, a, r6
-    str     a, [r3], #-4
-    str     b_, [r2], #4
-    cmp     r3, r10
+    sublt   b_, b_, r5
+    addlt   a, a, r5
+    str     a, [r12], #-4
+    str     b_, [r3], #4
+    cmp     r12, r8
     bne     .Lnetwork_sort_level_5
 .Lnetwork_sort_level_6:
     add     middle, middle, distance, lsl #1
@@ -72,36 +72,36 @@ network_sort_level:
     .p2align 1
 network_sort_level_2:
     .cfi_startproc
-    a            .req r5
-    b_           .req r4
-    distance     .req r1
-    middle       .req r6
-    n            .req r9
+    a            .req r7
+    b_           .req r3
+    distance     .req r12
+    middle       .req r11
+    n            .req r8
     cmp     distance, n
     bhs     .Lnetwork_sort_level_2_7
-    mov     middle, r1
+    mov     middle, r12
 .Lnetwork_sort_level_2_3:
-    add     r0, r7, middle, lsl #2
-    subs    r4, middle, distance
-    add     r3, r7, r4, lsl #2
-    sub     r2, n, middle
-    cmp     r2, distance
+    add     r1, r4, middle, lsl #2
+    sub     r2, middle, distance
+    add     r2, r4, r2, lsl #2
+    sub     r7, n, middle
+    cmp     r7, distance
     it      hs
-    movhs   r2, distance
-    cbz     r2, .Lnetwork_sort_level_2_6
-    add     r10, r3, r2, lsl #2
+    movhs   r7, distance
+    cbz     r7, .Lnetwork_sort_level_2_6
+    add     r6, r2, r7, lsl #2
 .Lnetwork_sort_level_2_5:
 
     /* compare and exchange */
-    ldr     a, [r3]
-    ldr     b_, [r0]
-    subs    r2, b_, a
+    ldr     a, [r2]
+    ldr     b_, [r1]
+    subs    r0, b_, a
     itt     lt
-    sublt   b_, b_, r2
-    addlt   a, a, r2
-    str     a, [r3], #4
-    str     b_, [r0], #4
-    cmp     r3, r10
+    sublt   b_, b_, r0
+    addlt   a, a, r0
+    str     a, [r2], #4
+    str     b_, [r1], #4
+    cmp     r2, r6
     bne     .Lnetwork_sort_level_2_5
 .Lnetwork_sort_level_2_6:
     add     middle, middle, distance, lsl #1
@@ -123,1626 +123,1621 @@ network_sort_level_2:
     .p2align 1
 network_sort_sort:
     .cfi_startproc
-    a            .req r5
-    b_           .req r0
-    data         .req r12
-    distance     .req r1
-    length       .req r0
-    n            .req r8
+    a            .req r2
+    b_           .req r6
+    data         .req r9
+    distance     .req r5
+    length       .req r9
+    n            .req r10
     push    {r4, r5, r6, r7, r8, r9, r10, r11, lr}
     .cfi_adjust_cfa_offset 36
     .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4; .cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset r8, 16; .cfi_rel_offset r9, 20; .cfi_rel_offset r10, 24; .cfi_rel_offset r11, 28; .cfi_rel_offset lr, 32
     sub     sp, sp, #20
     .cfi_adjust_cfa_offset 20
     cmp     r1, #1
-    bls     .Lnetwork_sort_sort_12
+    bls     .Lnetwork_sort_sort_10
     lsrs    r12, r1, #3
-    mov     r11, r0                             /* data */
-    mov     r10, r0                             /* data */
+    mov     data, r0
+    mov     lr, r1                              /* n */
     beq     .Lnetwork_sort_sort_5
-    mov     r9, r1                              /* n */
+    mov     r8, r0                              /* data */
 .Lnetwork_sort_sort_4:
 
     /* compare and exchange */
-    ldr     r1, [r11]                           /* a */
-    ldr     r6, [r11, #4]                       /* a */
-    ldr     r3, [r11, #8]                       /* b */
-    ldr     a, [r11, #12]
-    ldr     b_, [r11, #16]
-    ldr     r2, [r11, #20]                      /* a */
-    ldr     r4, [r11, #24]                      /* b */
-    ldr     r8, [r11, #28]                      /* b */
-    subs    r7, r6, r1
+    ldr     r11, [data]                         /* a */
+    ldr     r4, [data, #4]                      /* a */
+    ldr     r0, [data, #8]                      /* b */
+    ldr     r5, [data, #12]                     /* a */
+    ldr     b_, [data, #16]
+    ldr     a, [data, #20]
+    ldr     r1, [data, #24]                     /* b */
+    ldr     r3, [data, #28]                     /* b */
+    subs    r10, r4, r11
     itt     lt
-    sublt   r6, r6, r7                          /* a */
-    addlt   r1, r1, r7                          /* a */
-    subs    r7, a, r3
+    sublt   r4, r4, r10                         /* a */
+    addlt   r11, r11, r10                       /* a */
+    subs    r7, r5, r0
+    itt     lt
+    sublt   r5, r5, r7                          /* a */
+    addlt   r0, r0, r7                          /* b */
+    subs    r10, r0, r11
+    itt     lt
+    sublt   r0, r0, r10                         /* b */
+    addlt   r11, r11, r10                       /* a */
+    subs    r7, r5, r4
+    itt     lt
+    sublt   r5, r5, r7                          /* a */
+    addlt   r4, r4, r7                          /* a */
+    subs    r7, r0, r4
+    itt     lt
+    sublt   r0, r0, r7                          /* b */
+    addlt   r4, r4, r7                          /* a */
+    subs    r7, a, b_
     itt     lt
     sublt   a, a, r7
-    addlt   r3, r3, r7                          /* b */
+    addlt   b_, b_, r7
     subs    r7, r3, r1
     itt     lt
     sublt   r3, r3, r7                          /* b */
-    addlt   r1, r1, r7                          /* a */
-    subs    r7, a, r6
-    itt     lt
-    sublt   a, a, r7
-    addlt   r6, r6, r7                          /* a */
-    subs    r7, r3, r6
-    itt     lt
-    sublt   r3, r3, r7                          /* b */
-    addlt   r6, r6, r7                          /* a */
-    subs    r7, r2, b_
-    itt     lt
-    sublt   r2, r2, r7                          /* a */
-    addlt   b_, b_, r7
-    subs    r7, r8, r4
-    itt     lt
-    sublt   r8, r8, r7                          /* b */
-    addlt   r4, r4, r7                          /* b */
-    subs    r7, r4, b_
-    itt     lt
-    sublt   r4, r4, r7                          /* b */
-    addlt   b_, b_, r7
-    subs    r7, r8, r2
-    itt     lt
-    sublt   r8, r8, r7                          /* b */
-    addlt   r2, r2, r7                          /* a */
-    subs    r7, r4, r2
-    itt     lt
-    sublt   r4, r4, r7                          /* b */
-    addlt   r2, r2, r7                          /* a */
-    subs    r7, r4, r3
-    itt     lt
-    sublt   r4, r4, r7                          /* b */
-    addlt   r3, r3, r7                          /* b */
-    subs    r7, r2, r6
-    itt     lt
-    sublt   r2, r2, r7                          /* a */
-    addlt   r6, r6, r7                          /* a */
-    subs    lr, r8, a
-    itt     lt
-    sublt   r8, r8, lr                          /* b */
-    addlt   a, a, lr
-    str     r8, [r11, #28]
-    subs    r7, r2, a
-    itt     lt
-    sublt   r2, r2, r7                          /* a */
-    addlt   a, a, r7
-    subs    r7, r4, r2
-    itt     lt
-    sublt   r4, r4, r7                          /* b */
-    addlt   r2, r2, r7                          /* a */
-    str     r2, [r11, #20]
-    str     r4, [r11, #24]
-    subs    r4, b_, r1
-    itt     lt
-    sublt   b_, b_, r4
-    addlt   r1, r1, r4                          /* a */
-    str     r1, [r11], #32
-    subs    r7, b_, r3
-    itt     lt
-    sublt   b_, b_, r7
-    addlt   r3, r3, r7                          /* b */
-    subs    r7, b_, a
-    itt     lt
-    sublt   b_, b_, r7
-    addlt   a, a, r7
-    str     a, [r11, #-20]
-    str     b_, [r11, #-16]
-    subs    r1, r3, r6
-    itt     lt
-    sublt   r3, r3, r1                          /* b */
-    addlt   r6, r6, r1                          /* a */
-    str     r6, [r11, #-28]
-    str     r3, [r11, #-24]
-    subs    r12, r12, #1
-    mov     r1, r9                              /* n */
-    bne     .Lnetwork_sort_sort_4
-.Lnetwork_sort_sort_5:
-    and     n, r1, #7
-    cmp     n, #1
-    bls     .Lnetwork_sort_sort_11
-    str     r10, [sp]
-    str     r1, [sp, #4]
-    cmp     n, #1
-    bls     .Lnetwork_sort_sort_13
-    movs    length, #1
-.Lnetwork_sort_sort_8:
-    mov     r4, r11                             /* data */
-    mov     r5, n                               /* n */
-    mov     r12, length                         /* length */
-    bl      network_sort_level
-    lsr     distance, r12, #1
-    str     r12, [sp, #8]
-    cmp     distance, #1
-    blo     .Lnetwork_sort_sort_10
-.Lnetwork_sort_sort_9:
-    mov     r7, r11                             /* data */
-    mov     r9, n                               /* n */
-    mov     r12, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r12, #1
-    cmp     distance, #1
-    bhs     .Lnetwork_sort_sort_9
-.Lnetwork_sort_sort_10:
-    ldr     r1, [sp, #8]                        /* length */
-    lsls    length, r1, #1
-    cmp     length, n
-    blo     .Lnetwork_sort_sort_8
-    b       .Lnetwork_sort_sort_13
-.Lnetwork_sort_sort_11:
-    str     r10, [sp]
-    str     r1, [sp, #4]
-    b       .Lnetwork_sort_sort_13
-.Lnetwork_sort_sort_12:
-    str     r0, [sp]
-    str     r1, [sp, #4]
-.Lnetwork_sort_sort_13:
-    ldr     r12, [sp, #4]                       /* n */
-    cmp     r12, #8
-    bls     .Lnetwork_sort_sort_26
-    lsrs    r7, r12, #4
-    ldr     r4, [sp]                            /* data */
-    beq     .Lnetwork_sort_sort_18
-.Lnetwork_sort_sort_15:
-    add     r2, r4, #0x3c
-    add     r11, r4, #32
-    mov     r3, r4
-.Lnetwork_sort_sort_16:
-    ldr     a, [r3]
-    ldr     r6, [r2]                            /* b */
-    subs    r1, r6, a
-    itt     lt
-    sublt   r6, r6, r1                          /* b */
-    addlt   a, a, r1
-    str     a, [r3], #4
-    str     r6, [r2], #-4
-    cmp     r3, r11
-    bne     .Lnetwork_sort_sort_16
-    adds    r4, r4, #0x40                       /* data */
-    subs    r7, r7, #1
-    bne     .Lnetwork_sort_sort_15
-.Lnetwork_sort_sort_18:
-    and     r5, r12, #15                        /* n */
-    cmp     r5, #8
-    bls     .Lnetwork_sort_sort_20
-    movs    r0, #8                              /* distance */
-    bl      network_sort_level
-.Lnetwork_sort_sort_20:
-    lsrs    r6, r12, #3
-    ldr     r8, [sp]                            /* data */
-    beq     .Lnetwork_sort_sort_23
-    mov     r10, r6
-.Lnetwork_sort_sort_22:
-    ldr     r2, [r8]                            /* a */
-    ldr     a, [r8, #16]
-    ldr     r1, [r8, #4]                        /* b */
-    ldr     lr, [r8, #20]                       /* b */
-    ldr     r4, [r8, #8]                        /* a */
-    ldr     r7, [r8, #24]                       /* a */
-    ldr     r6, [r8, #12]                       /* b */
-    ldr     b_, [r8, #28]
-    subs    r3, a, r2
-    itt     lt
-    sublt   a, a, r3
-    addlt   r2, r2, r3                          /* a */
-    subs    r11, lr, r1
-    itt     lt
-    sublt   lr, lr, r11                         /* b */
-    addlt   r1, r1, r11                         /* b */
-    subs    r3, r7, r4
-    itt     lt
-    sublt   r7, r7, r3                          /* a */
-    addlt   r4, r4, r3                          /* a */
-    subs    r3, r4, r2
-    itt     lt
-    sublt   r4, r4, r3                          /* a */
-    addlt   r2, r2, r3                          /* a */
-    subs    r3, r7, a
-    itt     lt
-    sublt   r7, r7, r3                          /* a */
-    addlt   a, a, r3
-    subs    r3, b_, r6
-    itt     lt
-    sublt   b_, b_, r3
-    addlt   r6, r6, r3                          /* b */
-    subs    r3, r6, r1
-    itt     lt
-    sublt   r6, r6, r3                          /* b */
-    addlt   r1, r1, r3                          /* b */
-    subs    r3, r1, r2
-    itt     lt
-    sublt   r1, r1, r3                          /* b */
-    addlt   r2, r2, r3                          /* a */
-    str     r2, [r8], #32
-    str     r1, [r8, #-28]
-    subs    r3, r6, r4
-    itt     lt
-    sublt   r6, r6, r3                          /* b */
-    addlt   r4, r4, r3                          /* a */
-    str     r4, [r8, #-24]
-    str     r6, [r8, #-20]
-    subs    r2, b_, lr
-    itt     lt
-    sublt   b_, b_, r2
-    addlt   lr, lr, r2                          /* b */
-    subs    r11, lr, a
-    itt     lt
-    sublt   lr, lr, r11                         /* b */
-    addlt   a, a, r11
-    str     a, [r8, #-16]
-    str     lr, [r8, #-12]
-    subs    r4, b_, r7
-    itt     lt
-    sublt   b_, b_, r4
-    addlt   r7, r7, r4                          /* a */
-    str     r7, [r8, #-8]
-    str     b_, [r8, #-4]
-    subs    r10, r10, #1
-    bne     .Lnetwork_sort_sort_22
-.Lnetwork_sort_sort_23:
-    and     r12, r12, #7                        /* n */
-    cmp     r12, #1
-    bls     .Lnetwork_sort_sort_26
-    mov     r11, #4                             /* distance */
-.Lnetwork_sort_sort_25:
-    mov     r7, r8                              /* data */
-    mov     r9, r12                             /* n */
-    mov     distance, r11
-    bl      network_sort_level_2
-    lsr     r11, r11, #1                        /* distance */
-    cmp     r11, #1
-    bhs     .Lnetwork_sort_sort_25
-.Lnetwork_sort_sort_26:
-    ldr     r11, [sp, #4]                       /* n */
-    cmp     r11, #16
-    bls     .Lnetwork_sort_sort_39
-    lsrs    r7, r11, #5
-    ldr     data, [sp]
-    beq     .Lnetwork_sort_sort_31
-.Lnetwork_sort_sort_28:
-    add     r2, data, #0x7c
-    add     lr, data, #32
-    mov     r6, r12
-.Lnetwork_sort_sort_29:
-    ldr     r3, [r6]                            /* a */
-    ldr     b_, [r2]
-    ldr     r5, [r6, #32]                       /* b */
-    ldr     r4, [r2, #-32]                      /* a */
-    subs    r1, b_, r3
-    itt     lt
-    sublt   b_, b_, r1
-    addlt   r3, r3, r1                          /* a */
-    subs    r1, r4, r5
-    itt     lt
-    sublt   r4, r4, r1                          /* a */
-    addlt   r5, r5, r1                          /* b */
-    subs    r1, r5, r3
-    itt     lt
-    sublt   r5, r5, r1                          /* b */
-    addlt   r3, r3, r1                          /* a */
-    str     r3, [r6], #4
-    str     r5, [r6, #28]
-    subs    r3, b_, r4
-    itt     lt
-    sublt   b_, b_, r3
-    addlt   r4, r4, r3                          /* a */
-    str     r4, [r2, #-32]
-    str     b_, [r2], #-4
-    cmp     r6, lr
-    bne     .Lnetwork_sort_sort_29
-    add     data, data, #0x80
-    subs    r7, r7, #1
-    bne     .Lnetwork_sort_sort_28
-.Lnetwork_sort_sort_31:
-    and     r5, r11, #31                        /* n */
-    cmp     r5, #8
-    bls     .Lnetwork_sort_sort_34
-    mov     r4, data                            /* data */
-    mov     n, r5
-    movs    r0, #16                             /* distance */
-    bl      network_sort_level
-    movs    distance, #8
-.Lnetwork_sort_sort_33:
-    mov     r7, data                            /* data */
-    mov     r9, n                               /* n */
-    mov     r11, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r11, #1
-    cmp     distance, #8
-    bhs     .Lnetwork_sort_sort_33
-.Lnetwork_sort_sort_34:
-    ldr     r11, [sp, #4]                       /* n */
-    ldr     data, [sp]
-    lsrs    lr, r11, #3
-    beq     .Lnetwork_sort_sort_36
-.Lnetwork_sort_sort_35:
-    ldr     a, [data]
-    ldr     r4, [data, #16]                     /* a */
-    ldr     r7, [data, #4]                      /* b */
-    ldr     r2, [data, #20]                     /* b */
-    ldr     r3, [data, #8]                      /* a */
-    ldr     r6, [data, #24]                     /* a */
-    ldr     r9, [data, #12]                     /* b */
-    ldr     b_, [data, #28]
-    subs    r1, r4, a
-    itt     lt
-    sublt   r4, r4, r1                          /* a */
-    addlt   a, a, r1
-    subs    r1, r2, r7
-    itt     lt
-    sublt   r2, r2, r1                          /* b */
-    addlt   r7, r7, r1                          /* b */
-    subs    r1, r6, r3
-    itt     lt
-    sublt   r6, r6, r1                          /* a */
-    addlt   r3, r3, r1                          /* a */
-    subs    r1, r3, a
-    itt     lt
-    sublt   r3, r3, r1                          /* a */
-    addlt   a, a, r1
-    subs    r1, r6, r4
-    itt     lt
-    sublt   r6, r6, r1                          /* a */
-    addlt   r4, r4, r1                          /* a */
-    subs    r1, b_, r9
-    itt     lt
-    sublt   b_, b_, r1
-    addlt   r9, r9, r1                          /* b */
-    subs    r8, r9, r7
-    itt     lt
-    sublt   r9, r9, r8                          /* b */
-    addlt   r7, r7, r8                          /* b */
-    subs    r1, r7, a
-    itt     lt
-    sublt   r7, r7, r1                          /* b */
-    addlt   a, a, r1
-    str     a, [data], #32
-    str     r7, [data, #-28]
-    subs    r8, r9, r3
-    itt     lt
-    sublt   r9, r9, r8                          /* b */
-    addlt   r3, r3, r8                          /* a */
-    str     r3, [data, #-24]
-    str     r9, [data, #-20]
-    subs    r5, b_, r2
-    itt     lt
-    sublt   b_, b_, r5
-    addlt   r2, r2, r5                          /* b */
-    subs    r5, r2, r4
-    itt     lt
-    sublt   r2, r2, r5                          /* b */
-    addlt   r4, r4, r5                          /* a */
-    str     r4, [data, #-16]
-    str     r2, [data, #-12]
-    subs    r5, b_, r6
-    itt     lt
-    sublt   b_, b_, r5
-    addlt   r6, r6, r5                          /* a */
-    str     r6, [data, #-8]
-    str     b_, [data, #-4]
-    subs    lr, lr, #1
-    bne     .Lnetwork_sort_sort_35
-.Lnetwork_sort_sort_36:
-    and     n, r11, #7
-    cmp     n, #1
-    bls     .Lnetwork_sort_sort_39
-    movs    distance, #4
-.Lnetwork_sort_sort_38:
-    mov     r7, data                            /* data */
-    mov     r9, n                               /* n */
-    mov     r11, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r11, #1
-    cmp     distance, #1
-    bhs     .Lnetwork_sort_sort_38
-.Lnetwork_sort_sort_39:
-    ldr     r1, [sp, #4]                        /* n */
-    cmp     r1, #32
-    bls     .Lnetwork_sort_sort_52
-    lsrs    r10, r1, #6
-    ldr     data, [sp]
-    beq     .Lnetwork_sort_sort_44
-.Lnetwork_sort_sort_41:
-    add     lr, data, #0xfc
-    add     r8, data, #32
-    mov     r9, r12
-.Lnetwork_sort_sort_42:
-    ldr     r3, [r9]                            /* a */
-    ldr     r1, [lr]                            /* b */
-    ldr     r7, [r9, #32]                       /* b */
-    ldr     r4, [lr, #-32]                      /* a */
-    ldr     r2, [r9, #64]                       /* a */
-    ldr     r11, [lr, #-64]                     /* b */
-    ldr     r6, [r9, #96]                       /* b */
-    ldr     a, [lr, #-96]
-    subs    r0, r1, r3
-    itt     lt
-    sublt   r1, r1, r0                          /* b */
-    addlt   r3, r3, r0                          /* a */
-    subs    r0, r4, r7
-    itt     lt
-    sublt   r4, r4, r0                          /* a */
-    addlt   r7, r7, r0                          /* b */
-    subs    r0, r11, r2
-    itt     lt
-    sublt   r11, r11, r0                        /* b */
-    addlt   r2, r2, r0                          /* a */
-    subs    r0, r2, r3
-    itt     lt
-    sublt   r2, r2, r0                          /* a */
-    addlt   r3, r3, r0                          /* a */
-    subs    r0, r1, r11
-    itt     lt
-    sublt   r1, r1, r0                          /* b */
-    addlt   r11, r11, r0                        /* b */
-    subs    r0, a, r6
-    itt     lt
-    sublt   a, a, r0
-    addlt   r6, r6, r0                          /* b */
-    subs    r0, r6, r7
-    itt     lt
-    sublt   r6, r6, r0                          /* b */
-    addlt   r7, r7, r0                          /* b */
-    subs    r0, r7, r3
-    itt     lt
-    sublt   r7, r7, r0                          /* b */
-    addlt   r3, r3, r0                          /* a */
-    str     r3, [r9], #4
-    str     r7, [r9, #28]
-    subs    r7, r6, r2
-    itt     lt
-    sublt   r6, r6, r7                          /* b */
-    addlt   r2, r2, r7                          /* a */
-    str     r2, [r9, #60]
-    str     r6, [r9, #92]
-    subs    r2, r4, a
-    itt     lt
-    sublt   r4, r4, r2                          /* a */
-    addlt   a, a, r2
-    subs    r6, r11, a
-    itt     lt
-    sublt   r11, r11, r6                        /* b */
-    addlt   a, a, r6
-    str     a, [lr, #-96]
-    str     r11, [lr, #-64]
-    subs    r3, r1, r4
-    itt     lt
-    sublt   r1, r1, r3                          /* b */
-    addlt   r4, r4, r3                          /* a */
-    str     r4, [lr, #-32]
-    str     r1, [lr], #-4
-    cmp     r9, r8
-    bne     .Lnetwork_sort_sort_42
-    add     data, data, #0x100
-    subs    r10, r10, #1
-    bne     .Lnetwork_sort_sort_41
-.Lnetwork_sort_sort_44:
-    ldr     r6, [sp, #4]                        /* n */
-    and     r5, r6, #0x3f                       /* n */
-    cmp     r5, #8
-    bls     .Lnetwork_sort_sort_47
-    mov     r4, data                            /* data */
-    mov     n, r5
-    movs    r0, #32                             /* distance */
-    bl      network_sort_level
-    movs    distance, #16
-.Lnetwork_sort_sort_46:
-    mov     r7, data                            /* data */
-    mov     r9, n                               /* n */
-    mov     r11, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r11, #1
-    cmp     distance, #8
-    bhs     .Lnetwork_sort_sort_46
-.Lnetwork_sort_sort_47:
-    ldr     r9, [sp, #4]                        /* n */
-    ldr     data, [sp]
-    lsrs    r10, r9, #3
-    beq     .Lnetwork_sort_sort_49
-.Lnetwork_sort_sort_48:
-    ldr     r0, [data]                          /* a */
-    ldr     r2, [data, #16]                     /* a */
-    ldr     lr, [data, #4]                      /* b */
-    ldr     r1, [data, #20]                     /* b */
-    ldr     r6, [data, #8]                      /* a */
-    ldr     r3, [data, #24]                     /* a */
-    ldr     r7, [data, #12]                     /* b */
-    ldr     r5, [data, #28]                     /* b */
-    subs    r4, r2, r0
-    itt     lt
-    sublt   r2, r2, r4                          /* a */
-    addlt   r0, r0, r4                          /* a */
-    subs    r4, r1, lr
-    itt     lt
-    sublt   r1, r1, r4                          /* b */
-    addlt   lr, lr, r4                          /* b */
-    subs    r4, r3, r6
-    itt     lt
-    sublt   r3, r3, r4                          /* a */
-    addlt   r6, r6, r4                          /* a */
-    subs    r4, r6, r0
-    itt     lt
-    sublt   r6, r6, r4                          /* a */
-    addlt   r0, r0, r4                          /* a */
-    subs    r4, r3, r2
-    itt     lt
-    sublt   r3, r3, r4                          /* a */
-    addlt   r2, r2, r4                          /* a */
-    subs    r4, r5, r7
-    itt     lt
-    sublt   r5, r5, r4                          /* b */
-    addlt   r7, r7, r4                          /* b */
-    subs    r4, r7, lr
-    itt     lt
-    sublt   r7, r7, r4                          /* b */
-    addlt   lr, lr, r4                          /* b */
-    subs    r8, lr, r0
-    itt     lt
-    sublt   lr, lr, r8                          /* b */
-    addlt   r0, r0, r8                          /* a */
-    str     r0, [data], #32
-    str     lr, [data, #-28]
-    subs    r4, r7, r6
-    itt     lt
-    sublt   r7, r7, r4                          /* b */
-    addlt   r6, r6, r4                          /* a */
-    str     r6, [data, #-24]
-    str     r7, [data, #-20]
-    subs    r0, r5, r1
-    itt     lt
-    sublt   r5, r5, r0                          /* b */
-    addlt   r1, r1, r0                          /* b */
-    subs    r0, r1, r2
-    itt     lt
-    sublt   r1, r1, r0                          /* b */
-    addlt   r2, r2, r0                          /* a */
-    str     r2, [data, #-16]
-    str     r1, [data, #-12]
-    subs    r6, r5, r3
-    itt     lt
-    sublt   r5, r5, r6                          /* b */
-    addlt   r3, r3, r6                          /* a */
-    str     r3, [data, #-8]
-    str     r5, [data, #-4]
-    subs    r10, r10, #1
-    bne     .Lnetwork_sort_sort_48
-.Lnetwork_sort_sort_49:
-    and     n, r9, #7
-    cmp     n, #1
-    bls     .Lnetwork_sort_sort_52
-    movs    distance, #4
-.Lnetwork_sort_sort_51:
-    mov     r7, data                            /* data */
-    mov     r9, n                               /* n */
-    mov     r11, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r11, #1
-    cmp     distance, #1
-    bhs     .Lnetwork_sort_sort_51
-.Lnetwork_sort_sort_52:
-    ldr     n, [sp, #4]
-    cmp     n, #0x40
-    bls     .Lnetwork_sort_sort_71
-    lsrs    r2, n, #7
-    ldr     r4, [sp]                            /* data */
-    beq     .Lnetwork_sort_sort_57
-.Lnetwork_sort_sort_54:
-    add     r5, r4, #0x1fc
-    add     r9, r4, #0x100
-    mov     r0, r4
-.Lnetwork_sort_sort_55:
-    ldr     r6, [r0]                            /* a */
-    ldr     r3, [r5]                            /* b */
-    subs    r7, r3, r6
-    itt     lt
-    sublt   r3, r3, r7                          /* b */
-    addlt   r6, r6, r7                          /* a */
-    str     r6, [r0], #4
-    str     r3, [r5], #-4
-    cmp     r0, r9
-    bne     .Lnetwork_sort_sort_55
-    add     r4, r4, #0x200                      /* data */
-    subs    r2, r2, #1
-    bne     .Lnetwork_sort_sort_54
-.Lnetwork_sort_sort_57:
-    and     r5, n, #0x7f                        /* n */
-    cmp     r5, #0x40
-    bls     .Lnetwork_sort_sort_59
-    movs    r0, #0x40                           /* distance */
-    bl      network_sort_level
-.Lnetwork_sort_sort_59:
-    lsrs    lr, n, #6
-    ldr     data, [sp]
-    beq     .Lnetwork_sort_sort_63
-.Lnetwork_sort_sort_60:
-    add     r11, data, #32
-    mov     r9, r12
-.Lnetwork_sort_sort_61:
-    ldr     r3, [r9]                            /* a */
-    ldr     a, [r9, #128]
-    ldr     r6, [r9, #32]                       /* b */
-    ldr     r2, [r9, #160]                      /* b */
-    ldr     r10, [r9, #64]                      /* a */
-    ldr     r4, [r9, #192]                      /* a */
-    ldr     r7, [r9, #96]                       /* b */
-    ldr     r1, [r9, #224]                      /* b */
-    subs    r0, a, r3
-    itt     lt
-    sublt   a, a, r0
-    addlt   r3, r3, r0                          /* a */
-    subs    r0, r2, r6
-    itt     lt
-    sublt   r2, r2, r0                          /* b */
-    addlt   r6, r6, r0                          /* b */
-    subs    r0, r4, r10
-    itt     lt
-    sublt   r4, r4, r0                          /* a */
-    addlt   r10, r10, r0                        /* a */
-    subs    r0, r10, r3
-    itt     lt
-    sublt   r10, r10, r0                        /* a */
-    addlt   r3, r3, r0                          /* a */
-    subs    r0, r4, a
-    itt     lt
-    sublt   r4, r4, r0                          /* a */
-    addlt   a, a, r0
-    subs    r0, r1, r7
-    itt     lt
-    sublt   r1, r1, r0                          /* b */
-    addlt   r7, r7, r0                          /* b */
-    subs    r0, r7, r6
-    itt     lt
-    sublt   r7, r7, r0                          /* b */
-    addlt   r6, r6, r0                          /* b */
-    subs    r0, r6, r3
-    itt     lt
-    sublt   r6, r6, r0                          /* b */
-    addlt   r3, r3, r0                          /* a */
-    str     r3, [r9], #4
-    str     r6, [r9, #28]
-    subs    r0, r7, r10
-    itt     lt
-    sublt   r7, r7, r0                          /* b */
-    addlt   r10, r10, r0                        /* a */
-    str     r10, [r9, #60]
-    str     r7, [r9, #92]
-    subs    r0, r1, r2
-    itt     lt
-    sublt   r1, r1, r0                          /* b */
-    addlt   r2, r2, r0                          /* b */
-    subs    r0, r2, a
-    itt     lt
-    sublt   r2, r2, r0                          /* b */
-    addlt   a, a, r0
-    str     a, [r9, #124]
-    str     r2, [r9, #156]
-    subs    r5, r1, r4
-    itt     lt
-    sublt   r1, r1, r5                          /* b */
-    addlt   r4, r4, r5                          /* a */
-    str     r4, [r9, #188]
-    str     r1, [r9, #220]
-    cmp     r9, r11
-    bne     .Lnetwork_sort_sort_61
-    add     data, data, #0x100
-    subs    lr, lr, #1
-    bne     .Lnetwork_sort_sort_60
-.Lnetwork_sort_sort_63:
-    and     n, n, #0x3f
-    cmp     n, #8
-    bls     .Lnetwork_sort_sort_66
-    movs    distance, #32
-.Lnetwork_sort_sort_65:
-    mov     r7, data                            /* data */
-    mov     r9, n                               /* n */
-    mov     r11, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r11, #1
-    cmp     distance, #8
-    bhs     .Lnetwork_sort_sort_65
-.Lnetwork_sort_sort_66:
-    ldr     r12, [sp, #4]                       /* n */
-    ldr     r11, [sp]                           /* data */
-    lsrs    r10, r12, #3
-    beq     .Lnetwork_sort_sort_68
-.Lnetwork_sort_sort_67:
-    ldr     r3, [r11]                           /* a */
-    ldr     r4, [r11, #16]                      /* a */
-    ldr     b_, [r11, #4]
-    ldr     r1, [r11, #20]                      /* b */
-    ldr     r9, [r11, #8]                       /* a */
-    ldr     a, [r11, #24]
-    ldr     r7, [r11, #12]                      /* b */
-    ldr     r6, [r11, #28]                      /* b */
-    subs    r2, r4, r3
-    itt     lt
-    sublt   r4, r4, r2                          /* a */
-    addlt   r3, r3, r2                          /* a */
-    subs    r2, r1, b_
-    itt     lt
-    sublt   r1, r1, r2                          /* b */
-    addlt   b_, b_, r2
-    subs    r2, a, r9
-    itt     lt
-    sublt   a, a, r2
-    addlt   r9, r9, r2                          /* a */
-    subs    lr, r9, r3
-    itt     lt
-    sublt   r9, r9, lr                          /* a */
-    addlt   r3, r3, lr                          /* a */
-    subs    r2, a, r4
-    itt     lt
-    sublt   a, a, r2
-    addlt   r4, r4, r2                          /* a */
-    subs    r2, r6, r7
-    itt     lt
-    sublt   r6, r6, r2                          /* b */
-    addlt   r7, r7, r2                          /* b */
-    subs    r2, r7, b_
-    itt     lt
-    sublt   r7, r7, r2                          /* b */
-    addlt   b_, b_, r2
-    subs    r2, b_, r3
-    itt     lt
-    sublt   b_, b_, r2
-    addlt   r3, r3, r2                          /* a */
-    str     r3, [r11], #32
-    str     b_, [r11, #-28]
-    subs    r8, r7, r9
-    itt     lt
-    sublt   r7, r7, r8                          /* b */
-    addlt   r9, r9, r8                          /* a */
-    str     r9, [r11, #-24]
-    str     r7, [r11, #-20]
-    subs    r2, r6, r1
-    itt     lt
-    sublt   r6, r6, r2                          /* b */
-    addlt   r1, r1, r2                          /* b */
-    subs    r7, r1, r4
+    addlt   r1, r1, r7                          /* b */
+    subs    r7, r1, b_
     itt     lt
     sublt   r1, r1, r7                          /* b */
-    addlt   r4, r4, r7                          /* a */
-    str     r4, [r11, #-16]
-    str     r1, [r11, #-12]
-    subs    r7, r6, a
+    addlt   b_, b_, r7
+    subs    r7, r3, a
     itt     lt
-    sublt   r6, r6, r7                          /* b */
+    sublt   r3, r3, r7                          /* b */
     addlt   a, a, r7
-    str     a, [r11, #-8]
-    str     r6, [r11, #-4]
-    subs    r10, r10, #1
-    bne     .Lnetwork_sort_sort_67
-.Lnetwork_sort_sort_68:
-    and     n, r12, #7
-    cmp     n, #1
-    bls     .Lnetwork_sort_sort_71
-    mov     r12, #4                             /* distance */
-.Lnetwork_sort_sort_70:
-    mov     r7, r11                             /* data */
-    mov     r9, n                               /* n */
-    mov     distance, r12
-    bl      network_sort_level_2
-    lsr     r12, r12, #1                        /* distance */
-    cmp     r12, #1
-    bhs     .Lnetwork_sort_sort_70
-.Lnetwork_sort_sort_71:
-    ldr     r2, [sp, #4]                        /* n */
-    cmp     r2, #0x80
-    bls     .Lnetwork_sort_sort_91
-    lsrs    r7, r2, #8
-    ldr     r8, [sp]                            /* data */
-    beq     .Lnetwork_sort_sort_76
-.Lnetwork_sort_sort_73:
-    add     r5, r8, #0x3fc
-    add     lr, r8, #0x100
-    mov     r11, r8
-.Lnetwork_sort_sort_74:
-    sub     r12, r5, #0x100
-    ldr     r3, [r11]                           /* a */
-    ldr     b_, [r5]
-    ldr     r6, [r11, #256]                     /* b */
-    ldr     r4, [r12]                           /* a */
-    subs    r1, b_, r3
+    subs    r7, r1, a
     itt     lt
-    sublt   b_, b_, r1
-    addlt   r3, r3, r1                          /* a */
-    subs    r1, r4, r6
+    sublt   r1, r1, r7                          /* b */
+    addlt   a, a, r7
+    subs    r7, r1, r0
     itt     lt
-    sublt   r4, r4, r1                          /* a */
-    addlt   r6, r6, r1                          /* b */
-    subs    r1, r6, r3
+    sublt   r1, r1, r7                          /* b */
+    addlt   r0, r0, r7                          /* b */
+    subs    r7, a, r4
     itt     lt
-    sublt   r6, r6, r1                          /* b */
-    addlt   r3, r3, r1                          /* a */
-    str     r3, [r11], #4
-    str     r6, [r11, #252]
-    subs    r6, b_, r4
+    sublt   a, a, r7
+    addlt   r4, r4, r7                          /* a */
+    subs    r7, r3, r5
     itt     lt
-    sublt   b_, b_, r6
-    addlt   r4, r4, r6                          /* a */
-    str     r4, [r12]
-    str     b_, [r5], #-4
-    cmp     r11, lr
-    bne     .Lnetwork_sort_sort_74
-    add     r8, r8, #0x400                      /* data */
-    subs    r7, r7, #1
-    bne     .Lnetwork_sort_sort_73
-.Lnetwork_sort_sort_76:
-    uxtb    r5, r2                              /* n */
-    cmp     r5, #0x40
-    bls     .Lnetwork_sort_sort_79
-    mov     r4, r8                              /* data */
-    mov     r11, r5                             /* n */
-    movs    r0, #0x80                           /* distance */
-    bl      network_sort_level
-    movs    distance, #0x40
-.Lnetwork_sort_sort_78:
-    mov     r7, r8                              /* data */
-    mov     r9, r11                             /* n */
-    mov     r12, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r12, #1
-    cmp     distance, #0x40
-    bhs     .Lnetwork_sort_sort_78
-.Lnetwork_sort_sort_79:
-    ldr     lr, [sp, #4]                        /* n */
-    ldr     r8, [sp]                            /* data */
-    lsrs    r12, lr, #6
-    beq     .Lnetwork_sort_sort_83
-.Lnetwork_sort_sort_80:
-    add     r9, r8, #32
-    mov     r11, r8
-.Lnetwork_sort_sort_81:
-    ldr     r3, [r11]                           /* a */
-    ldr     r1, [r11, #128]                     /* a */
-    ldr     r5, [r11, #32]                      /* b */
-    ldr     b_, [r11, #160]
-    ldr     r2, [r11, #64]                      /* a */
-    ldr     r10, [r11, #192]                    /* a */
-    ldr     r6, [r11, #96]                      /* b */
-    ldr     r7, [r11, #224]                     /* b */
-    subs    r4, r1, r3
+    sublt   r3, r3, r7                          /* b */
+    addlt   r5, r5, r7                          /* a */
+    str     r3, [data, #28]
+    subs    r3, a, r5
     itt     lt
-    sublt   r1, r1, r4                          /* a */
-    addlt   r3, r3, r4                          /* a */
-    subs    r4, b_, r5
+    sublt   a, a, r3
+    addlt   r5, r5, r3                          /* a */
+    subs    r3, r1, a
     itt     lt
-    sublt   b_, b_, r4
-    addlt   r5, r5, r4                          /* b */
-    subs    r4, r10, r2
+    sublt   r1, r1, r3                          /* b */
+    addlt   a, a, r3
+    str     a, [data, #20]
+    str     r1, [data, #24]
+    subs    r2, b_, r11
     itt     lt
-    sublt   r10, r10, r4                        /* a */
-    addlt   r2, r2, r4                          /* a */
-    subs    r4, r2, r3
+    sublt   b_, b_, r2
+    addlt   r11, r11, r2                        /* a */
+    str     r11, [data], #32
+    subs    r7, b_, r0
     itt     lt
-    sublt   r2, r2, r4                          /* a */
-    addlt   r3, r3, r4                          /* a */
-    subs    r4, r10, r1
+    sublt   b_, b_, r7
+    addlt   r0, r0, r7                          /* b */
+    subs    r7, b_, r5
     itt     lt
-    sublt   r10, r10, r4                        /* a */
-    addlt   r1, r1, r4                          /* a */
-    subs    r4, r7, r6
+    sublt   b_, b_, r7
+    addlt   r5, r5, r7                          /* a */
+    str     r5, [data, #-20]
+    str     b_, [data, #-16]
+    subs    r5, r0, r4
     itt     lt
-    sublt   r7, r7, r4                          /* b */
-    addlt   r6, r6, r4                          /* b */
-    subs    r4, r6, r5
-    itt     lt
-    sublt   r6, r6, r4                          /* b */
-    addlt   r5, r5, r4                          /* b */
-    subs    r4, r5, r3
-    itt     lt
-    sublt   r5, r5, r4                          /* b */
-    addlt   r3, r3, r4                          /* a */
-    str     r3, [r11], #4
-    str     r5, [r11, #28]
-    subs    r5, r6, r2
-    itt     lt
-    sublt   r6, r6, r5                          /* b */
-    addlt   r2, r2, r5                          /* a */
-    str     r2, [r11, #60]
-    str     r6, [r11, #92]
-    subs    r2, r7, b_
-    itt     lt
-    sublt   r7, r7, r2                          /* b */
-    addlt   b_, b_, r2
-    subs    r4, b_, r1
-    itt     lt
-    sublt   b_, b_, r4
-    addlt   r1, r1, r4                          /* a */
-    str     r1, [r11, #124]
-    str     b_, [r11, #156]
-    subs    r2, r7, r10
-    itt     lt
-    sublt   r7, r7, r2                          /* b */
-    addlt   r10, r10, r2                        /* a */
-    str     r10, [r11, #188]
-    str     r7, [r11, #220]
-    cmp     r11, r9
-    bne     .Lnetwork_sort_sort_81
-    add     r8, r8, #0x100                      /* data */
+    sublt   r0, r0, r5                          /* b */
+    addlt   r4, r4, r5                          /* a */
+    str     r4, [data, #-28]
+    str     r0, [data, #-24]
     subs    r12, r12, #1
-    bne     .Lnetwork_sort_sort_80
-.Lnetwork_sort_sort_83:
-    and     r11, lr, #0x3f                      /* n */
-    cmp     r11, #8
-    bls     .Lnetwork_sort_sort_86
-    movs    distance, #32
-.Lnetwork_sort_sort_85:
-    mov     r7, r8                              /* data */
-    mov     r9, r11                             /* n */
+    mov     r0, r8                              /* data */
+    bne     .Lnetwork_sort_sort_4
+.Lnetwork_sort_sort_5:
+    and     n, lr, #7
+    str     r0, [sp]
+    str     lr, [sp, #4]
+    cmp     n, #1
+    bls     .Lnetwork_sort_sort_11
+    movs    r6, #1                              /* length */
+.Lnetwork_sort_sort_7:
+    mov     r7, data                            /* data */
+    mov     r1, n                               /* n */
+    mov     r4, r6                              /* length */
+    bl      network_sort_level
+    lsrs    distance, r4, #1
+    str     r4, [sp, #8]
+    cmp     distance, #1
+    blo     .Lnetwork_sort_sort_9
+.Lnetwork_sort_sort_8:
+    mov     r4, data                            /* data */
+    mov     r8, n                               /* n */
     mov     r12, distance                       /* distance */
     bl      network_sort_level_2
-    lsr     distance, r12, #1
-    cmp     distance, #8
-    bhs     .Lnetwork_sort_sort_85
-.Lnetwork_sort_sort_86:
-    ldr     r12, [sp, #4]                       /* n */
-    ldr     r11, [sp]                           /* data */
-    lsrs    lr, r12, #3
-    beq     .Lnetwork_sort_sort_88
-.Lnetwork_sort_sort_87:
-    ldr     r7, [r11]                           /* a */
-    ldr     r2, [r11, #16]                      /* a */
-    ldr     r1, [r11, #4]                       /* b */
-    ldr     r3, [r11, #20]                      /* b */
-    ldr     r10, [r11, #8]                      /* a */
-    ldr     a, [r11, #24]
-    ldr     r4, [r11, #12]                      /* b */
-    ldr     r6, [r11, #28]                      /* b */
+    lsrs    distance, distance, #1
+    cmp     distance, #1
+    bhs     .Lnetwork_sort_sort_8
+.Lnetwork_sort_sort_9:
+    ldr     r3, [sp, #8]                        /* length */
+    lsls    r6, r3, #1                          /* length */
+    cmp     r6, n
+    blo     .Lnetwork_sort_sort_7
+    b       .Lnetwork_sort_sort_11
+.Lnetwork_sort_sort_10:
+    str     r0, [sp]
+    str     r1, [sp, #4]
+.Lnetwork_sort_sort_11:
+    ldr     n, [sp, #4]
+    cmp     n, #8
+    bls     .Lnetwork_sort_sort_23
+    lsrs    r0, n, #4
+    ldr     r7, [sp]                            /* data */
+    beq     .Lnetwork_sort_sort_16
+.Lnetwork_sort_sort_13:
+    add     r1, r7, #0x3c
+    add     r2, r7, #32
+    mov     r4, r7
+.Lnetwork_sort_sort_14:
+    ldr     r5, [r4]                            /* a */
+    ldr     b_, [r1]
+    subs    r3, b_, r5
+    itt     lt
+    sublt   b_, b_, r3
+    addlt   r5, r5, r3                          /* a */
+    str     r5, [r4], #4
+    str     b_, [r1], #-4
+    cmp     r4, r2
+    bne     .Lnetwork_sort_sort_14
+    adds    r7, r7, #0x40                       /* data */
+    subs    r0, r0, #1
+    bne     .Lnetwork_sort_sort_13
+.Lnetwork_sort_sort_16:
+    and     r1, n, #15                          /* n */
+    cmp     r1, #8
+    bls     .Lnetwork_sort_sort_18
+    movs    r6, #8                              /* distance */
+    bl      network_sort_level
+.Lnetwork_sort_sort_18:
+    lsrs    r12, n, #3
+    ldr     data, [sp]
+    beq     .Lnetwork_sort_sort_20
+.Lnetwork_sort_sort_19:
+    ldr     r0, [data]                          /* a */
+    ldr     r5, [data, #16]                     /* a */
+    ldr     r3, [data, #4]                      /* b */
+    ldr     r7, [data, #20]                     /* b */
+    ldr     r1, [data, #8]                      /* a */
+    ldr     r4, [data, #24]                     /* a */
+    ldr     r8, [data, #12]                     /* b */
+    ldr     r2, [data, #28]                     /* b */
+    subs    r6, r5, r0
+    itt     lt
+    sublt   r5, r5, r6                          /* a */
+    addlt   r0, r0, r6                          /* a */
+    subs    r6, r7, r3
+    itt     lt
+    sublt   r7, r7, r6                          /* b */
+    addlt   r3, r3, r6                          /* b */
+    subs    r6, r4, r1
+    itt     lt
+    sublt   r4, r4, r6                          /* a */
+    addlt   r1, r1, r6                          /* a */
+    subs    r6, r1, r0
+    itt     lt
+    sublt   r1, r1, r6                          /* a */
+    addlt   r0, r0, r6                          /* a */
+    subs    r6, r4, r5
+    itt     lt
+    sublt   r4, r4, r6                          /* a */
+    addlt   r5, r5, r6                          /* a */
+    subs    r11, r2, r8
+    itt     lt
+    sublt   r2, r2, r11                         /* b */
+    addlt   r8, r8, r11                         /* b */
+    subs    r11, r8, r3
+    itt     lt
+    sublt   r8, r8, r11                         /* b */
+    addlt   r3, r3, r11                         /* b */
+    subs    r6, r3, r0
+    itt     lt
+    sublt   r3, r3, r6                          /* b */
+    addlt   r0, r0, r6                          /* a */
+    str     r0, [data], #32
+    str     r3, [data, #-28]
+    subs    r3, r8, r1
+    itt     lt
+    sublt   r8, r8, r3                          /* b */
+    addlt   r1, r1, r3                          /* a */
+    str     r1, [data, #-24]
+    str     r8, [data, #-20]
     subs    r0, r2, r7
     itt     lt
-    sublt   r2, r2, r0                          /* a */
-    addlt   r7, r7, r0                          /* a */
-    subs    r0, r3, r1
+    sublt   r2, r2, r0                          /* b */
+    addlt   r7, r7, r0                          /* b */
+    subs    r1, r7, r5
     itt     lt
-    sublt   r3, r3, r0                          /* b */
-    addlt   r1, r1, r0                          /* b */
-    subs    r9, a, r10
+    sublt   r7, r7, r1                          /* b */
+    addlt   r5, r5, r1                          /* a */
+    str     r5, [data, #-16]
+    str     r7, [data, #-12]
+    subs    r0, r2, r4
     itt     lt
-    sublt   a, a, r9
-    addlt   r10, r10, r9                        /* a */
-    subs    r8, r10, r7
-    itt     lt
-    sublt   r10, r10, r8                        /* a */
-    addlt   r7, r7, r8                          /* a */
-    subs    r0, a, r2
-    itt     lt
-    sublt   a, a, r0
-    addlt   r2, r2, r0                          /* a */
-    subs    r0, r6, r4
-    itt     lt
-    sublt   r6, r6, r0                          /* b */
-    addlt   r4, r4, r0                          /* b */
-    subs    r0, r4, r1
-    itt     lt
-    sublt   r4, r4, r0                          /* b */
-    addlt   r1, r1, r0                          /* b */
-    subs    r0, r1, r7
-    itt     lt
-    sublt   r1, r1, r0                          /* b */
-    addlt   r7, r7, r0                          /* a */
-    str     r7, [r11], #32
-    str     r1, [r11, #-28]
-    subs    r0, r4, r10
-    itt     lt
-    sublt   r4, r4, r0                          /* b */
-    addlt   r10, r10, r0                        /* a */
-    str     r10, [r11, #-24]
-    str     r4, [r11, #-20]
-    subs    r0, r6, r3
-    itt     lt
-    sublt   r6, r6, r0                          /* b */
-    addlt   r3, r3, r0                          /* b */
-    subs    r0, r3, r2
-    itt     lt
-    sublt   r3, r3, r0                          /* b */
-    addlt   r2, r2, r0                          /* a */
-    str     r2, [r11, #-16]
-    str     r3, [r11, #-12]
-    subs    r3, r6, a
-    itt     lt
-    sublt   r6, r6, r3                          /* b */
-    addlt   a, a, r3
-    str     a, [r11, #-8]
-    str     r6, [r11, #-4]
-    subs    lr, lr, #1
-    bne     .Lnetwork_sort_sort_87
-.Lnetwork_sort_sort_88:
-    and     r12, r12, #7                        /* n */
-    cmp     r12, #1
-    bls     .Lnetwork_sort_sort_91
+    sublt   r2, r2, r0                          /* b */
+    addlt   r4, r4, r0                          /* a */
+    str     r4, [data, #-8]
+    str     r2, [data, #-4]
+    subs    r12, r12, #1
+    bne     .Lnetwork_sort_sort_19
+.Lnetwork_sort_sort_20:
+    and     n, n, #7
+    cmp     n, #1
+    bls     .Lnetwork_sort_sort_23
     movs    distance, #4
-.Lnetwork_sort_sort_90:
-    mov     r7, r11                             /* data */
-    mov     r9, r12                             /* n */
-    mov     r8, distance                        /* distance */
+.Lnetwork_sort_sort_22:
+    mov     r4, data                            /* data */
+    mov     r8, n                               /* n */
+    mov     r12, distance                       /* distance */
     bl      network_sort_level_2
-    lsr     distance, r8, #1
+    lsrs    distance, distance, #1
     cmp     distance, #1
-    bhs     .Lnetwork_sort_sort_90
-.Lnetwork_sort_sort_91:
-    ldr     r0, [sp, #4]                        /* n */
-    cmp     r0, #0x100
-    bls     .Lnetwork_sort_sort_112
-    lsrs    r3, r0, #9
+    bhs     .Lnetwork_sort_sort_22
+.Lnetwork_sort_sort_23:
+    ldr     r12, [sp, #4]                       /* n */
+    cmp     r12, #16
+    bls     .Lnetwork_sort_sort_36
+    lsrs    r8, r12, #5
     ldr     data, [sp]
-    beq     .Lnetwork_sort_sort_97
-    ldr     r7, [sp]                            /* data */
-.Lnetwork_sort_sort_94:
-    addw    r11, r7, #0x7fc
-    add     r4, r7, #0x100
-    str     r4, [sp, #8]
-    mov     r9, r7
-    str     r7, [sp, #12]
-    str     r3, [sp, #16]
-.Lnetwork_sort_sort_95:
-    sub     r10, r11, #0x100
-    sub     r12, r11, #0x200
-    sub     r8, r11, #0x300
-    ldr     r3, [r9]                            /* a */
-    ldr     r1, [r11]                           /* b */
-    ldr     b_, [r9, #256]
-    ldr     r7, [r10]                           /* a */
-    ldr     r4, [r9, #512]                      /* a */
-    ldr     r2, [r12]                           /* b */
-    ldr     r6, [r9, #768]                      /* b */
-    ldr     lr, [r8]                            /* a */
+    beq     .Lnetwork_sort_sort_28
+.Lnetwork_sort_sort_25:
+    add     r2, data, #0x7c
+    add     r11, data, #32
+    mov     r4, r9
+.Lnetwork_sort_sort_26:
+    ldr     r1, [r4]                            /* a */
+    ldr     b_, [r2]
+    ldr     r7, [r4, #32]                       /* b */
+    ldr     r0, [r2, #-32]                      /* a */
+    subs    r5, b_, r1
+    itt     lt
+    sublt   b_, b_, r5
+    addlt   r1, r1, r5                          /* a */
+    subs    r5, r0, r7
+    itt     lt
+    sublt   r0, r0, r5                          /* a */
+    addlt   r7, r7, r5                          /* b */
+    subs    r5, r7, r1
+    itt     lt
+    sublt   r7, r7, r5                          /* b */
+    addlt   r1, r1, r5                          /* a */
+    str     r1, [r4], #4
+    str     r7, [r4, #28]
+    subs    r3, b_, r0
+    itt     lt
+    sublt   b_, b_, r3
+    addlt   r0, r0, r3                          /* a */
+    str     r0, [r2, #-32]
+    str     b_, [r2], #-4
+    cmp     r4, r11
+    bne     .Lnetwork_sort_sort_26
+    add     data, data, #0x80
+    subs    r8, r8, #1
+    bne     .Lnetwork_sort_sort_25
+.Lnetwork_sort_sort_28:
+    and     r1, r12, #31                        /* n */
+    cmp     r1, #8
+    bls     .Lnetwork_sort_sort_31
+    mov     r7, data                            /* data */
+    mov     n, r1
+    movs    r6, #16                             /* distance */
+    bl      network_sort_level
+    movs    distance, #8
+.Lnetwork_sort_sort_30:
+    mov     r4, data                            /* data */
+    mov     r8, n                               /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #8
+    bhs     .Lnetwork_sort_sort_30
+.Lnetwork_sort_sort_31:
+    ldr     r12, [sp, #4]                       /* n */
+    ldr     data, [sp]
+    lsrs    r10, r12, #3
+    beq     .Lnetwork_sort_sort_33
+.Lnetwork_sort_sort_32:
+    ldr     r1, [data]                          /* a */
+    ldr     r8, [data, #16]                     /* a */
+    ldr     r4, [data, #4]                      /* b */
+    ldr     r3, [data, #20]                     /* b */
+    ldr     r0, [data, #8]                      /* a */
+    ldr     r7, [data, #24]                     /* a */
+    ldr     r5, [data, #12]                     /* b */
+    ldr     b_, [data, #28]
+    subs    r2, r8, r1
+    itt     lt
+    sublt   r8, r8, r2                          /* a */
+    addlt   r1, r1, r2                          /* a */
+    subs    r2, r3, r4
+    itt     lt
+    sublt   r3, r3, r2                          /* b */
+    addlt   r4, r4, r2                          /* b */
+    subs    r2, r7, r0
+    itt     lt
+    sublt   r7, r7, r2                          /* a */
+    addlt   r0, r0, r2                          /* a */
+    subs    r2, r0, r1
+    itt     lt
+    sublt   r0, r0, r2                          /* a */
+    addlt   r1, r1, r2                          /* a */
+    subs    r11, r7, r8
+    itt     lt
+    sublt   r7, r7, r11                         /* a */
+    addlt   r8, r8, r11                         /* a */
+    subs    r2, b_, r5
+    itt     lt
+    sublt   b_, b_, r2
+    addlt   r5, r5, r2                          /* b */
+    subs    r2, r5, r4
+    itt     lt
+    sublt   r5, r5, r2                          /* b */
+    addlt   r4, r4, r2                          /* b */
+    subs    r2, r4, r1
+    itt     lt
+    sublt   r4, r4, r2                          /* b */
+    addlt   r1, r1, r2                          /* a */
+    str     r1, [data], #32
+    str     r4, [data, #-28]
+    subs    r2, r5, r0
+    itt     lt
+    sublt   r5, r5, r2                          /* b */
+    addlt   r0, r0, r2                          /* a */
+    str     r0, [data, #-24]
+    str     r5, [data, #-20]
+    subs    r5, b_, r3
+    itt     lt
+    sublt   b_, b_, r5
+    addlt   r3, r3, r5                          /* b */
+    subs    r0, r3, r8
+    itt     lt
+    sublt   r3, r3, r0                          /* b */
+    addlt   r8, r8, r0                          /* a */
+    str     r8, [data, #-16]
+    str     r3, [data, #-12]
+    subs    r1, b_, r7
+    itt     lt
+    sublt   b_, b_, r1
+    addlt   r7, r7, r1                          /* a */
+    str     r7, [data, #-8]
+    str     b_, [data, #-4]
+    subs    r10, r10, #1
+    bne     .Lnetwork_sort_sort_32
+.Lnetwork_sort_sort_33:
+    and     n, r12, #7
+    cmp     n, #1
+    bls     .Lnetwork_sort_sort_36
+    movs    distance, #4
+.Lnetwork_sort_sort_35:
+    mov     r4, data                            /* data */
+    mov     r8, n                               /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #1
+    bhs     .Lnetwork_sort_sort_35
+.Lnetwork_sort_sort_36:
+    ldr     r0, [sp, #4]                        /* n */
+    cmp     r0, #32
+    bls     .Lnetwork_sort_sort_49
+    lsrs    r11, r0, #6
+    ldr     data, [sp]
+    beq     .Lnetwork_sort_sort_41
+.Lnetwork_sort_sort_38:
+    add     r10, data, #0xfc
+    add     r12, data, #32
+    mov     r8, r9
+.Lnetwork_sort_sort_39:
+    ldr     r3, [r8]                            /* a */
+    ldr     r1, [r10]                           /* b */
+    ldr     r7, [r8, #32]                       /* b */
+    ldr     a, [r10, #-32]
+    ldr     r6, [r8, #64]                       /* a */
+    ldr     lr, [r10, #-64]                     /* b */
+    ldr     r0, [r8, #96]                       /* b */
+    ldr     r4, [r10, #-96]                     /* a */
     subs    r5, r1, r3
     itt     lt
     sublt   r1, r1, r5                          /* b */
     addlt   r3, r3, r5                          /* a */
-    subs    r5, r7, b_
+    subs    r5, a, r7
     itt     lt
-    sublt   r7, r7, r5                          /* a */
-    addlt   b_, b_, r5
-    subs    r5, r2, r4
-    itt     lt
-    sublt   r2, r2, r5                          /* b */
-    addlt   r4, r4, r5                          /* a */
-    subs    r5, r4, r3
-    itt     lt
-    sublt   r4, r4, r5                          /* a */
-    addlt   r3, r3, r5                          /* a */
-    subs    r5, r1, r2
-    itt     lt
-    sublt   r1, r1, r5                          /* b */
-    addlt   r2, r2, r5                          /* b */
+    sublt   a, a, r5
+    addlt   r7, r7, r5                          /* b */
     subs    r5, lr, r6
     itt     lt
-    sublt   lr, lr, r5                          /* a */
-    addlt   r6, r6, r5                          /* b */
-    subs    r5, r6, b_
+    sublt   lr, lr, r5                          /* b */
+    addlt   r6, r6, r5                          /* a */
+    subs    r5, r6, r3
     itt     lt
-    sublt   r6, r6, r5                          /* b */
-    addlt   b_, b_, r5
-    subs    r5, b_, r3
-    itt     lt
-    sublt   b_, b_, r5
+    sublt   r6, r6, r5                          /* a */
     addlt   r3, r3, r5                          /* a */
-    str     r3, [r9], #4
-    str     b_, [r9, #252]
-    subs    r3, r6, r4
-    itt     lt
-    sublt   r6, r6, r3                          /* b */
-    addlt   r4, r4, r3                          /* a */
-    str     r4, [r9, #508]
-    str     r6, [r9, #764]
-    subs    r4, r7, lr
-    itt     lt
-    sublt   r7, r7, r4                          /* a */
-    addlt   lr, lr, r4                          /* a */
-    subs    r3, r2, lr
-    itt     lt
-    sublt   r2, r2, r3                          /* b */
-    addlt   lr, lr, r3                          /* a */
-    str     lr, [r8]
-    str     r2, [r12]
-    subs    r6, r1, r7
-    itt     lt
-    sublt   r1, r1, r6                          /* b */
-    addlt   r7, r7, r6                          /* a */
-    str     r7, [r10]
-    str     r1, [r11], #-4
-    ldr     r4, [sp, #8]
-    cmp     r9, r4
-    bne     .Lnetwork_sort_sort_95
-    ldr     r0, [sp, #12]                       /* data */
-    ldr     r3, [sp, #16]
-    add     r7, r0, #0x800                      /* data */
-    subs    r3, r3, #1
-    mov     data, r7
-    bne     .Lnetwork_sort_sort_94
-.Lnetwork_sort_sort_97:
-    ldr     r6, [sp, #4]                        /* n */
-    ubfx    r5, r6, #0, #9                      /* n */
-    cmp     r5, #0x40
-    bls     .Lnetwork_sort_sort_100
-    mov     r4, data                            /* data */
-    mov     r11, r5                             /* n */
-    mov     r0, #0x100                          /* distance */
-    bl      network_sort_level
-    movs    distance, #0x80
-.Lnetwork_sort_sort_99:
-    mov     r7, data                            /* data */
-    mov     r9, r11                             /* n */
-    mov     r8, distance                        /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r8, #1
-    cmp     distance, #0x40
-    bhs     .Lnetwork_sort_sort_99
-.Lnetwork_sort_sort_100:
-    ldr     r9, [sp, #4]                        /* n */
-    ldr     data, [sp]
-    lsrs    r8, r9, #6
-    beq     .Lnetwork_sort_sort_104
-.Lnetwork_sort_sort_101:
-    add     r10, data, #32
-    mov     r11, r12
-.Lnetwork_sort_sort_102:
-    ldr     a, [r11]
-    ldr     r6, [r11, #128]                     /* a */
-    ldr     r2, [r11, #32]                      /* b */
-    ldr     r7, [r11, #160]                     /* b */
-    ldr     lr, [r11, #64]                      /* a */
-    ldr     r3, [r11, #192]                     /* a */
-    ldr     r1, [r11, #96]                      /* b */
-    ldr     r4, [r11, #224]                     /* b */
-    subs    r0, r6, a
-    itt     lt
-    sublt   r6, r6, r0                          /* a */
-    addlt   a, a, r0
-    subs    r0, r7, r2
-    itt     lt
-    sublt   r7, r7, r0                          /* b */
-    addlt   r2, r2, r0                          /* b */
-    subs    r0, r3, lr
-    itt     lt
-    sublt   r3, r3, r0                          /* a */
-    addlt   lr, lr, r0                          /* a */
-    subs    r0, lr, a
-    itt     lt
-    sublt   lr, lr, r0                          /* a */
-    addlt   a, a, r0
-    subs    r0, r3, r6
-    itt     lt
-    sublt   r3, r3, r0                          /* a */
-    addlt   r6, r6, r0                          /* a */
-    subs    r0, r4, r1
-    itt     lt
-    sublt   r4, r4, r0                          /* b */
-    addlt   r1, r1, r0                          /* b */
-    subs    r0, r1, r2
-    itt     lt
-    sublt   r1, r1, r0                          /* b */
-    addlt   r2, r2, r0                          /* b */
-    subs    r0, r2, a
-    itt     lt
-    sublt   r2, r2, r0                          /* b */
-    addlt   a, a, r0
-    str     a, [r11], #4
-    str     r2, [r11, #28]
-    subs    r0, r1, lr
-    itt     lt
-    sublt   r1, r1, r0                          /* b */
-    addlt   lr, lr, r0                          /* a */
-    str     lr, [r11, #60]
-    str     r1, [r11, #92]
-    subs    r1, r4, r7
-    itt     lt
-    sublt   r4, r4, r1                          /* b */
-    addlt   r7, r7, r1                          /* b */
-    subs    r0, r7, r6
-    itt     lt
-    sublt   r7, r7, r0                          /* b */
-    addlt   r6, r6, r0                          /* a */
-    str     r6, [r11, #124]
-    str     r7, [r11, #156]
-    subs    r1, r4, r3
-    itt     lt
-    sublt   r4, r4, r1                          /* b */
-    addlt   r3, r3, r1                          /* a */
-    str     r3, [r11, #188]
-    str     r4, [r11, #220]
-    cmp     r11, r10
-    bne     .Lnetwork_sort_sort_102
-    add     data, data, #0x100
-    subs    r8, r8, #1
-    bne     .Lnetwork_sort_sort_101
-.Lnetwork_sort_sort_104:
-    and     n, r9, #0x3f
-    cmp     n, #8
-    bls     .Lnetwork_sort_sort_107
-    movs    distance, #32
-.Lnetwork_sort_sort_106:
-    mov     r7, data                            /* data */
-    mov     r9, n                               /* n */
-    mov     r11, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r11, #1
-    cmp     distance, #8
-    bhs     .Lnetwork_sort_sort_106
-.Lnetwork_sort_sort_107:
-    ldr     r12, [sp, #4]                       /* n */
-    ldr     r11, [sp]                           /* data */
-    lsrs    r10, r12, #3
-    beq     .Lnetwork_sort_sort_109
-.Lnetwork_sort_sort_108:
-    ldr     r2, [r11]                           /* a */
-    ldr     r4, [r11, #16]                      /* a */
-    ldr     lr, [r11, #4]                       /* b */
-    ldr     b_, [r11, #20]
-    ldr     a, [r11, #8]
-    ldr     r1, [r11, #24]                      /* a */
-    ldr     r6, [r11, #12]                      /* b */
-    ldr     r3, [r11, #28]                      /* b */
-    subs    r7, r4, r2
-    itt     lt
-    sublt   r4, r4, r7                          /* a */
-    addlt   r2, r2, r7                          /* a */
-    subs    r9, b_, lr
-    itt     lt
-    sublt   b_, b_, r9
-    addlt   lr, lr, r9                          /* b */
-    subs    r7, r1, a
-    itt     lt
-    sublt   r1, r1, r7                          /* a */
-    addlt   a, a, r7
-    subs    r7, a, r2
-    itt     lt
-    sublt   a, a, r7
-    addlt   r2, r2, r7                          /* a */
-    subs    r7, r1, r4
-    itt     lt
-    sublt   r1, r1, r7                          /* a */
-    addlt   r4, r4, r7                          /* a */
-    subs    r7, r3, r6
-    itt     lt
-    sublt   r3, r3, r7                          /* b */
-    addlt   r6, r6, r7                          /* b */
-    subs    r7, r6, lr
-    itt     lt
-    sublt   r6, r6, r7                          /* b */
-    addlt   lr, lr, r7                          /* b */
-    subs    r9, lr, r2
-    itt     lt
-    sublt   lr, lr, r9                          /* b */
-    addlt   r2, r2, r9                          /* a */
-    str     r2, [r11], #32
-    str     lr, [r11, #-28]
-    subs    r2, r6, a
-    itt     lt
-    sublt   r6, r6, r2                          /* b */
-    addlt   a, a, r2
-    str     a, [r11, #-24]
-    str     r6, [r11, #-20]
-    subs    r5, r3, b_
-    itt     lt
-    sublt   r3, r3, r5                          /* b */
-    addlt   b_, b_, r5
-    subs    r5, b_, r4
-    itt     lt
-    sublt   b_, b_, r5
-    addlt   r4, r4, r5                          /* a */
-    str     r4, [r11, #-16]
-    str     b_, [r11, #-12]
-    subs    r5, r3, r1
-    itt     lt
-    sublt   r3, r3, r5                          /* b */
-    addlt   r1, r1, r5                          /* a */
-    str     r1, [r11, #-8]
-    str     r3, [r11, #-4]
-    subs    r10, r10, #1
-    bne     .Lnetwork_sort_sort_108
-.Lnetwork_sort_sort_109:
-    and     n, r12, #7
-    cmp     n, #1
-    bls     .Lnetwork_sort_sort_112
-    movs    distance, #4
-.Lnetwork_sort_sort_111:
-    mov     r7, r11                             /* data */
-    mov     r9, n                               /* n */
-    mov     r12, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r12, #1
-    cmp     distance, #1
-    bhs     .Lnetwork_sort_sort_111
-.Lnetwork_sort_sort_112:
-    ldr     n, [sp, #4]
-    cmp     n, #0x200
-    bls     .Lnetwork_sort_sort_136
-    mov     length, #0x200
-.Lnetwork_sort_sort_114:
-    mov     r5, n                               /* n */
-    mov     r12, length                         /* length */
-    ldr     r4, [sp]                            /* data */
-    bl      network_sort_level
-    lsr     r11, r12, #1                        /* distance */
-    cmp     r11, #0x200
-    blo     .Lnetwork_sort_sort_116
-.Lnetwork_sort_sort_115:
-    mov     r9, n                               /* n */
-    mov     distance, r11
-    ldr     r7, [sp]                            /* data */
-    bl      network_sort_level_2
-    lsr     r11, r11, #1                        /* distance */
-    cmp     r11, #0x200
-    bhs     .Lnetwork_sort_sort_115
-.Lnetwork_sort_sort_116:
-    lsrs    r9, n, #9
-    ldr     r11, [sp]                           /* data */
-    str     r12, [sp, #8]
-    beq     .Lnetwork_sort_sort_120
-.Lnetwork_sort_sort_117:
-    add     r10, r11, #0x100
-    mov     r12, r11
-.Lnetwork_sort_sort_118:
-    ldr     a, [r12]
-    ldr     r7, [r12, #1024]                    /* a */
-    ldr     b_, [r12, #256]
-    ldr     r6, [r12, #1280]                    /* b */
-    ldr     r4, [r12, #512]                     /* a */
-    ldr     lr, [r12, #1536]                    /* a */
-    ldr     r1, [r12, #768]                     /* b */
-    ldr     r3, [r12, #1792]                    /* b */
-    subs    r2, r7, a
-    itt     lt
-    sublt   r7, r7, r2                          /* a */
-    addlt   a, a, r2
-    subs    r2, r6, b_
-    itt     lt
-    sublt   r6, r6, r2                          /* b */
-    addlt   b_, b_, r2
-    subs    r2, lr, r4
-    itt     lt
-    sublt   lr, lr, r2                          /* a */
-    addlt   r4, r4, r2                          /* a */
-    subs    r2, r4, a
-    itt     lt
-    sublt   r4, r4, r2                          /* a */
-    addlt   a, a, r2
-    subs    r2, lr, r7
-    itt     lt
-    sublt   lr, lr, r2                          /* a */
-    addlt   r7, r7, r2                          /* a */
-    subs    r2, r3, r1
-    itt     lt
-    sublt   r3, r3, r2                          /* b */
-    addlt   r1, r1, r2                          /* b */
-    subs    r2, r1, b_
-    itt     lt
-    sublt   r1, r1, r2                          /* b */
-    addlt   b_, b_, r2
-    subs    r2, b_, a
-    itt     lt
-    sublt   b_, b_, r2
-    addlt   a, a, r2
-    str     a, [r12], #4
-    str     b_, [r12, #252]
-    subs    r2, r1, r4
-    itt     lt
-    sublt   r1, r1, r2                          /* b */
-    addlt   r4, r4, r2                          /* a */
-    str     r4, [r12, #508]
-    str     r1, [r12, #764]
-    subs    r0, r3, r6
-    itt     lt
-    sublt   r3, r3, r0                          /* b */
-    addlt   r6, r6, r0                          /* b */
-    subs    r4, r6, r7
-    itt     lt
-    sublt   r6, r6, r4                          /* b */
-    addlt   r7, r7, r4                          /* a */
-    str     r7, [r12, #1020]
-    str     r6, [r12, #1276]
-    subs    r6, r3, lr
-    itt     lt
-    sublt   r3, r3, r6                          /* b */
-    addlt   lr, lr, r6                          /* a */
-    str     lr, [r12, #1532]
-    str     r3, [r12, #1788]
-    cmp     r12, r10
-    bne     .Lnetwork_sort_sort_118
-    add     r11, r11, #0x800                    /* data */
-    subs    r9, r9, #1
-    bne     .Lnetwork_sort_sort_117
-.Lnetwork_sort_sort_120:
-    ubfx    n, n, #0, #9
-    cmp     n, #0x40
-    bls     .Lnetwork_sort_sort_123
-    mov     distance, #0x100
-.Lnetwork_sort_sort_122:
-    mov     r7, r11                             /* data */
-    mov     r9, n                               /* n */
-    mov     r12, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r12, #1
-    cmp     distance, #0x40
-    bhs     .Lnetwork_sort_sort_122
-.Lnetwork_sort_sort_123:
-    ldr     r9, [sp, #4]                        /* n */
-    ldr     r8, [sp]                            /* data */
-    lsrs    r12, r9, #6
-    beq     .Lnetwork_sort_sort_127
-.Lnetwork_sort_sort_124:
-    add     lr, r8, #32
-    mov     r10, r8
-.Lnetwork_sort_sort_125:
-    ldr     r3, [r10]                           /* a */
-    ldr     a, [r10, #128]
-    ldr     r6, [r10, #32]                      /* b */
-    ldr     r2, [r10, #160]                     /* b */
-    ldr     r4, [r10, #64]                      /* a */
-    ldr     r7, [r10, #192]                     /* a */
-    ldr     r11, [r10, #96]                     /* b */
-    ldr     b_, [r10, #224]
-    subs    r1, a, r3
-    itt     lt
-    sublt   a, a, r1
-    addlt   r3, r3, r1                          /* a */
-    subs    r1, r2, r6
-    itt     lt
-    sublt   r2, r2, r1                          /* b */
-    addlt   r6, r6, r1                          /* b */
-    subs    r1, r7, r4
-    itt     lt
-    sublt   r7, r7, r1                          /* a */
-    addlt   r4, r4, r1                          /* a */
-    subs    r1, r4, r3
-    itt     lt
-    sublt   r4, r4, r1                          /* a */
-    addlt   r3, r3, r1                          /* a */
-    subs    r1, r7, a
-    itt     lt
-    sublt   r7, r7, r1                          /* a */
-    addlt   a, a, r1
-    subs    r1, b_, r11
-    itt     lt
-    sublt   b_, b_, r1
-    addlt   r11, r11, r1                        /* b */
-    subs    r1, r11, r6
-    itt     lt
-    sublt   r11, r11, r1                        /* b */
-    addlt   r6, r6, r1                          /* b */
-    subs    r1, r6, r3
-    itt     lt
-    sublt   r6, r6, r1                          /* b */
-    addlt   r3, r3, r1                          /* a */
-    str     r3, [r10], #4
-    str     r6, [r10, #28]
-    subs    r1, r11, r4
-    itt     lt
-    sublt   r11, r11, r1                        /* b */
-    addlt   r4, r4, r1                          /* a */
-    str     r4, [r10, #60]
-    str     r11, [r10, #92]
-    subs    r4, b_, r2
-    itt     lt
-    sublt   b_, b_, r4
-    addlt   r2, r2, r4                          /* b */
-    subs    r1, r2, a
-    itt     lt
-    sublt   r2, r2, r1                          /* b */
-    addlt   a, a, r1
-    str     a, [r10, #124]
-    str     r2, [r10, #156]
-    subs    r5, b_, r7
-    itt     lt
-    sublt   b_, b_, r5
-    addlt   r7, r7, r5                          /* a */
-    str     r7, [r10, #188]
-    str     b_, [r10, #220]
-    cmp     r10, lr
-    bne     .Lnetwork_sort_sort_125
-    add     r8, r8, #0x100                      /* data */
-    subs    r12, r12, #1
-    bne     .Lnetwork_sort_sort_124
-.Lnetwork_sort_sort_127:
-    and     r12, r9, #0x3f                      /* n */
-    cmp     r12, #8
-    bls     .Lnetwork_sort_sort_130
-    movs    distance, #32
-.Lnetwork_sort_sort_129:
-    mov     r7, r8                              /* data */
-    mov     r9, r12                             /* n */
-    mov     r11, distance                       /* distance */
-    bl      network_sort_level_2
-    lsr     distance, r11, #1
-    cmp     distance, #8
-    bhs     .Lnetwork_sort_sort_129
-.Lnetwork_sort_sort_130:
-    ldr     r9, [sp, #4]                        /* n */
-    ldr     data, [sp]
-    lsrs    lr, r9, #3
-    beq     .Lnetwork_sort_sort_132
-.Lnetwork_sort_sort_131:
-    ldr     r4, [data]                          /* a */
-    ldr     r3, [data, #16]                     /* a */
-    ldr     b_, [data, #4]
-    ldr     r7, [data, #20]                     /* b */
-    ldr     a, [data, #8]
-    ldr     r2, [data, #24]                     /* a */
-    ldr     r11, [data, #12]                    /* b */
-    ldr     r1, [data, #28]                     /* b */
-    subs    r6, r3, r4
-    itt     lt
-    sublt   r3, r3, r6                          /* a */
-    addlt   r4, r4, r6                          /* a */
-    subs    r6, r7, b_
-    itt     lt
-    sublt   r7, r7, r6                          /* b */
-    addlt   b_, b_, r6
-    subs    r6, r2, a
-    itt     lt
-    sublt   r2, r2, r6                          /* a */
-    addlt   a, a, r6
-    subs    r6, a, r4
-    itt     lt
-    sublt   a, a, r6
-    addlt   r4, r4, r6                          /* a */
-    subs    r6, r2, r3
-    itt     lt
-    sublt   r2, r2, r6                          /* a */
-    addlt   r3, r3, r6                          /* a */
-    subs    r10, r1, r11
-    itt     lt
-    sublt   r1, r1, r10                         /* b */
-    addlt   r11, r11, r10                       /* b */
-    subs    r10, r11, b_
-    itt     lt
-    sublt   r11, r11, r10                       /* b */
-    addlt   b_, b_, r10
-    subs    r6, b_, r4
-    itt     lt
-    sublt   b_, b_, r6
-    addlt   r4, r4, r6                          /* a */
-    str     r4, [data], #32
-    str     b_, [data, #-28]
-    subs    r8, r11, a
-    itt     lt
-    sublt   r11, r11, r8                        /* b */
-    addlt   a, a, r8
-    str     a, [data, #-24]
-    str     r11, [data, #-20]
-    subs    r5, r1, r7
+    subs    r5, r1, lr
     itt     lt
     sublt   r1, r1, r5                          /* b */
+    addlt   lr, lr, r5                          /* b */
+    subs    r5, r4, r0
+    itt     lt
+    sublt   r4, r4, r5                          /* a */
+    addlt   r0, r0, r5                          /* b */
+    subs    r5, r0, r7
+    itt     lt
+    sublt   r0, r0, r5                          /* b */
     addlt   r7, r7, r5                          /* b */
     subs    r5, r7, r3
     itt     lt
     sublt   r7, r7, r5                          /* b */
     addlt   r3, r3, r5                          /* a */
-    str     r3, [data, #-16]
-    str     r7, [data, #-12]
-    subs    r7, r1, r2
+    str     r3, [r8], #4
+    str     r7, [r8, #28]
+    subs    r3, r0, r6
+    itt     lt
+    sublt   r0, r0, r3                          /* b */
+    addlt   r6, r6, r3                          /* a */
+    str     r6, [r8, #60]
+    str     r0, [r8, #92]
+    subs    r5, a, r4
+    itt     lt
+    sublt   a, a, r5
+    addlt   r4, r4, r5                          /* a */
+    subs    r3, lr, r4
+    itt     lt
+    sublt   lr, lr, r3                          /* b */
+    addlt   r4, r4, r3                          /* a */
+    str     r4, [r10, #-96]
+    str     lr, [r10, #-64]
+    subs    r6, r1, a
+    itt     lt
+    sublt   r1, r1, r6                          /* b */
+    addlt   a, a, r6
+    str     a, [r10, #-32]
+    str     r1, [r10], #-4
+    cmp     r8, r12
+    bne     .Lnetwork_sort_sort_39
+    add     data, data, #0x100
+    subs    r11, r11, #1
+    bne     .Lnetwork_sort_sort_38
+.Lnetwork_sort_sort_41:
+    ldr     r3, [sp, #4]                        /* n */
+    and     r1, r3, #0x3f                       /* n */
+    cmp     r1, #8
+    bls     .Lnetwork_sort_sort_44
+    mov     r7, data                            /* data */
+    mov     n, r1
+    movs    r6, #32                             /* distance */
+    bl      network_sort_level
+    movs    distance, #16
+.Lnetwork_sort_sort_43:
+    mov     r4, data                            /* data */
+    mov     r8, n                               /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #8
+    bhs     .Lnetwork_sort_sort_43
+.Lnetwork_sort_sort_44:
+    ldr     r12, [sp, #4]                       /* n */
+    ldr     data, [sp]
+    lsrs    r11, r12, #3
+    beq     .Lnetwork_sort_sort_46
+.Lnetwork_sort_sort_45:
+    ldr     a, [data]
+    ldr     r8, [data, #16]                     /* a */
+    ldr     r5, [data, #4]                      /* b */
+    ldr     b_, [data, #20]
+    ldr     r0, [data, #8]                      /* a */
+    ldr     r7, [data, #24]                     /* a */
+    ldr     r3, [data, #12]                     /* b */
+    ldr     r1, [data, #28]                     /* b */
+    subs    r4, r8, a
+    itt     lt
+    sublt   r8, r8, r4                          /* a */
+    addlt   a, a, r4
+    subs    r4, b_, r5
+    itt     lt
+    sublt   b_, b_, r4
+    addlt   r5, r5, r4                          /* b */
+    subs    r4, r7, r0
+    itt     lt
+    sublt   r7, r7, r4                          /* a */
+    addlt   r0, r0, r4                          /* a */
+    subs    r4, r0, a
+    itt     lt
+    sublt   r0, r0, r4                          /* a */
+    addlt   a, a, r4
+    subs    lr, r7, r8
+    itt     lt
+    sublt   r7, r7, lr                          /* a */
+    addlt   r8, r8, lr                          /* a */
+    subs    r4, r1, r3
+    itt     lt
+    sublt   r1, r1, r4                          /* b */
+    addlt   r3, r3, r4                          /* b */
+    subs    r4, r3, r5
+    itt     lt
+    sublt   r3, r3, r4                          /* b */
+    addlt   r5, r5, r4                          /* b */
+    subs    r4, r5, a
+    itt     lt
+    sublt   r5, r5, r4                          /* b */
+    addlt   a, a, r4
+    str     a, [data], #32
+    str     r5, [data, #-28]
+    subs    r5, r3, r0
+    itt     lt
+    sublt   r3, r3, r5                          /* b */
+    addlt   r0, r0, r5                          /* a */
+    str     r0, [data, #-24]
+    str     r3, [data, #-20]
+    subs    r4, r1, b_
+    itt     lt
+    sublt   r1, r1, r4                          /* b */
+    addlt   b_, b_, r4
+    subs    r5, b_, r8
+    itt     lt
+    sublt   b_, b_, r5
+    addlt   r8, r8, r5                          /* a */
+    str     r8, [data, #-16]
+    str     b_, [data, #-12]
+    subs    r6, r1, r7
+    itt     lt
+    sublt   r1, r1, r6                          /* b */
+    addlt   r7, r7, r6                          /* a */
+    str     r7, [data, #-8]
+    str     r1, [data, #-4]
+    subs    r11, r11, #1
+    bne     .Lnetwork_sort_sort_45
+.Lnetwork_sort_sort_46:
+    and     r1, r12, #7                         /* n */
+    cmp     r1, #1
+    bls     .Lnetwork_sort_sort_49
+    movs    distance, #4
+    mov     n, r1
+.Lnetwork_sort_sort_48:
+    mov     r4, data                            /* data */
+    mov     r8, n                               /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #1
+    bhs     .Lnetwork_sort_sort_48
+.Lnetwork_sort_sort_49:
+    ldr     r9, [sp, #4]                        /* n */
+    cmp     r9, #0x40
+    bls     .Lnetwork_sort_sort_68
+    lsrs    r6, r9, #7
+    ldr     r7, [sp]                            /* data */
+    beq     .Lnetwork_sort_sort_54
+.Lnetwork_sort_sort_51:
+    add     r4, r7, #0x1fc
+    add     r8, r7, #0x100
+    mov     r2, r7
+.Lnetwork_sort_sort_52:
+    ldr     r1, [r2]                            /* a */
+    ldr     r0, [r4]                            /* b */
+    subs    r3, r0, r1
+    itt     lt
+    sublt   r0, r0, r3                          /* b */
+    addlt   r1, r1, r3                          /* a */
+    str     r1, [r2], #4
+    str     r0, [r4], #-4
+    cmp     r2, r8
+    bne     .Lnetwork_sort_sort_52
+    add     r7, r7, #0x200                      /* data */
+    subs    r6, r6, #1
+    bne     .Lnetwork_sort_sort_51
+.Lnetwork_sort_sort_54:
+    and     r1, r9, #0x7f                       /* n */
+    cmp     r1, #0x40
+    bls     .Lnetwork_sort_sort_56
+    movs    r6, #0x40                           /* distance */
+    bl      network_sort_level
+.Lnetwork_sort_sort_56:
+    lsrs    lr, r9, #6
+    ldr     r10, [sp]                           /* data */
+    beq     .Lnetwork_sort_sort_60
+.Lnetwork_sort_sort_57:
+    add     r12, r10, #32
+    mov     r11, r10
+.Lnetwork_sort_sort_58:
+    ldr     r7, [r11]                           /* a */
+    ldr     r8, [r11, #128]                     /* a */
+    ldr     r3, [r11, #32]                      /* b */
+    ldr     r1, [r11, #160]                     /* b */
+    ldr     r5, [r11, #64]                      /* a */
+    ldr     a, [r11, #192]
+    ldr     b_, [r11, #96]
+    ldr     r4, [r11, #224]                     /* b */
+    subs    r0, r8, r7
+    itt     lt
+    sublt   r8, r8, r0                          /* a */
+    addlt   r7, r7, r0                          /* a */
+    subs    r0, r1, r3
+    itt     lt
+    sublt   r1, r1, r0                          /* b */
+    addlt   r3, r3, r0                          /* b */
+    subs    r0, a, r5
+    itt     lt
+    sublt   a, a, r0
+    addlt   r5, r5, r0                          /* a */
+    subs    r0, r5, r7
+    itt     lt
+    sublt   r5, r5, r0                          /* a */
+    addlt   r7, r7, r0                          /* a */
+    subs    r0, a, r8
+    itt     lt
+    sublt   a, a, r0
+    addlt   r8, r8, r0                          /* a */
+    subs    r0, r4, b_
+    itt     lt
+    sublt   r4, r4, r0                          /* b */
+    addlt   b_, b_, r0
+    subs    r0, b_, r3
+    itt     lt
+    sublt   b_, b_, r0
+    addlt   r3, r3, r0                          /* b */
+    subs    r0, r3, r7
+    itt     lt
+    sublt   r3, r3, r0                          /* b */
+    addlt   r7, r7, r0                          /* a */
+    str     r7, [r11], #4
+    str     r3, [r11, #28]
+    subs    r3, b_, r5
+    itt     lt
+    sublt   b_, b_, r3
+    addlt   r5, r5, r3                          /* a */
+    str     r5, [r11, #60]
+    str     b_, [r11, #92]
+    subs    r5, r4, r1
+    itt     lt
+    sublt   r4, r4, r5                          /* b */
+    addlt   r1, r1, r5                          /* b */
+    subs    r5, r1, r8
+    itt     lt
+    sublt   r1, r1, r5                          /* b */
+    addlt   r8, r8, r5                          /* a */
+    str     r8, [r11, #124]
+    str     r1, [r11, #156]
+    subs    r7, r4, a
+    itt     lt
+    sublt   r4, r4, r7                          /* b */
+    addlt   a, a, r7
+    str     a, [r11, #188]
+    str     r4, [r11, #220]
+    cmp     r11, r12
+    bne     .Lnetwork_sort_sort_58
+    add     r10, r10, #0x100                    /* data */
+    subs    lr, lr, #1
+    bne     .Lnetwork_sort_sort_57
+.Lnetwork_sort_sort_60:
+    and     r9, r9, #0x3f                       /* n */
+    cmp     r9, #8
+    bls     .Lnetwork_sort_sort_63
+    movs    distance, #32
+.Lnetwork_sort_sort_62:
+    mov     r4, r10                             /* data */
+    mov     r8, r9                              /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #8
+    bhs     .Lnetwork_sort_sort_62
+.Lnetwork_sort_sort_63:
+    ldr     r12, [sp, #4]                       /* n */
+    ldr     data, [sp]
+    lsrs    lr, r12, #3
+    beq     .Lnetwork_sort_sort_65
+.Lnetwork_sort_sort_64:
+    ldr     a, [data]
+    ldr     r0, [data, #16]                     /* a */
+    ldr     r7, [data, #4]                      /* b */
+    ldr     r4, [data, #20]                     /* b */
+    ldr     r8, [data, #8]                      /* a */
+    ldr     r3, [data, #24]                     /* a */
+    ldr     b_, [data, #12]
+    ldr     r1, [data, #28]                     /* b */
+    subs    r5, r0, a
+    itt     lt
+    sublt   r0, r0, r5                          /* a */
+    addlt   a, a, r5
+    subs    r5, r4, r7
+    itt     lt
+    sublt   r4, r4, r5                          /* b */
+    addlt   r7, r7, r5                          /* b */
+    subs    r10, r3, r8
+    itt     lt
+    sublt   r3, r3, r10                         /* a */
+    addlt   r8, r8, r10                         /* a */
+    subs    r10, r8, a
+    itt     lt
+    sublt   r8, r8, r10                         /* a */
+    addlt   a, a, r10
+    subs    r5, r3, r0
+    itt     lt
+    sublt   r3, r3, r5                          /* a */
+    addlt   r0, r0, r5                          /* a */
+    subs    r5, r1, b_
+    itt     lt
+    sublt   r1, r1, r5                          /* b */
+    addlt   b_, b_, r5
+    subs    r5, b_, r7
+    itt     lt
+    sublt   b_, b_, r5
+    addlt   r7, r7, r5                          /* b */
+    subs    r5, r7, a
+    itt     lt
+    sublt   r7, r7, r5                          /* b */
+    addlt   a, a, r5
+    str     a, [data], #32
+    str     r7, [data, #-28]
+    subs    r5, b_, r8
+    itt     lt
+    sublt   b_, b_, r5
+    addlt   r8, r8, r5                          /* a */
+    str     r8, [data, #-24]
+    str     b_, [data, #-20]
+    subs    r7, r1, r4
     itt     lt
     sublt   r1, r1, r7                          /* b */
-    addlt   r2, r2, r7                          /* a */
-    str     r2, [data, #-8]
+    addlt   r4, r4, r7                          /* b */
+    subs    r7, r4, r0
+    itt     lt
+    sublt   r4, r4, r7                          /* b */
+    addlt   r0, r0, r7                          /* a */
+    str     r0, [data, #-16]
+    str     r4, [data, #-12]
+    subs    r7, r1, r3
+    itt     lt
+    sublt   r1, r1, r7                          /* b */
+    addlt   r3, r3, r7                          /* a */
+    str     r3, [data, #-8]
     str     r1, [data, #-4]
     subs    lr, lr, #1
-    bne     .Lnetwork_sort_sort_131
-.Lnetwork_sort_sort_132:
-    and     n, r9, #7
+    bne     .Lnetwork_sort_sort_64
+.Lnetwork_sort_sort_65:
+    and     n, r12, #7
     cmp     n, #1
-    bls     .Lnetwork_sort_sort_135
+    bls     .Lnetwork_sort_sort_68
     movs    distance, #4
-.Lnetwork_sort_sort_134:
-    mov     r7, data                            /* data */
-    mov     r9, n                               /* n */
-    mov     r11, distance                       /* distance */
+.Lnetwork_sort_sort_67:
+    mov     r4, data                            /* data */
+    mov     r8, n                               /* n */
+    mov     r12, distance                       /* distance */
     bl      network_sort_level_2
-    lsr     distance, r11, #1
+    lsrs    distance, distance, #1
     cmp     distance, #1
-    bhs     .Lnetwork_sort_sort_134
-.Lnetwork_sort_sort_135:
-    ldr     length, [sp, #8]
-    ldr     n, [sp, #4]
-    lsls    length, length, #1
-    cmp     length, n
-    blo     .Lnetwork_sort_sort_114
-.Lnetwork_sort_sort_136:
+    bhs     .Lnetwork_sort_sort_67
+.Lnetwork_sort_sort_68:
+    ldr     r5, [sp, #4]                        /* n */
+    cmp     r5, #0x80
+    bls     .Lnetwork_sort_sort_89
+    lsrs    r1, r5, #8
+    ldr     r7, [sp]                            /* data */
+    beq     .Lnetwork_sort_sort_74
+    ldr     r10, [sp]                           /* data */
+.Lnetwork_sort_sort_71:
+    add     r11, r10, #0x3fc
+    add     r8, r10, #0x100
+    mov     r4, r10
+.Lnetwork_sort_sort_72:
+    sub     lr, r11, #0x100
+    ldr     r0, [r4]                            /* a */
+    ldr     r3, [r11]                           /* b */
+    ldr     b_, [r4, #256]
+    ldr     a, [lr]
+    subs    r7, r3, r0
+    itt     lt
+    sublt   r3, r3, r7                          /* b */
+    addlt   r0, r0, r7                          /* a */
+    subs    r7, a, b_
+    itt     lt
+    sublt   a, a, r7
+    addlt   b_, b_, r7
+    subs    r7, b_, r0
+    itt     lt
+    sublt   b_, b_, r7
+    addlt   r0, r0, r7                          /* a */
+    str     r0, [r4], #4
+    str     b_, [r4, #252]
+    subs    r0, r3, a
+    itt     lt
+    sublt   r3, r3, r0                          /* b */
+    addlt   a, a, r0
+    str     a, [lr]
+    str     r3, [r11], #-4
+    cmp     r4, r8
+    bne     .Lnetwork_sort_sort_72
+    add     r10, r10, #0x400                    /* data */
+    subs    r1, r1, #1
+    mov     r7, r10                             /* data */
+    bne     .Lnetwork_sort_sort_71
+.Lnetwork_sort_sort_74:
+    uxtb    r1, r5                              /* n */
+    cmp     r1, #0x40
+    bls     .Lnetwork_sort_sort_77
+    mov     r10, r7                             /* data */
+    mov     r9, r1                              /* n */
+    movs    r6, #0x80                           /* distance */
+    bl      network_sort_level
+    movs    distance, #0x40
+.Lnetwork_sort_sort_76:
+    mov     r4, r10                             /* data */
+    mov     r8, r9                              /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #0x40
+    bhs     .Lnetwork_sort_sort_76
+.Lnetwork_sort_sort_77:
+    ldr     r9, [sp, #4]                        /* n */
+    ldr     r10, [sp]                           /* data */
+    lsrs    r11, r9, #6
+    beq     .Lnetwork_sort_sort_81
+.Lnetwork_sort_sort_78:
+    add     r8, r10, #32
+    mov     lr, r10
+.Lnetwork_sort_sort_79:
+    ldr     r12, [lr]                           /* a */
+    ldr     r3, [lr, #128]                      /* a */
+    ldr     r5, [lr, #32]                       /* b */
+    ldr     r7, [lr, #160]                      /* b */
+    ldr     a, [lr, #64]
+    ldr     r0, [lr, #192]                      /* a */
+    ldr     b_, [lr, #96]
+    ldr     r4, [lr, #224]                      /* b */
+    subs    r1, r3, r12
+    itt     lt
+    sublt   r3, r3, r1                          /* a */
+    addlt   r12, r12, r1                        /* a */
+    subs    r1, r7, r5
+    itt     lt
+    sublt   r7, r7, r1                          /* b */
+    addlt   r5, r5, r1                          /* b */
+    subs    r1, r0, a
+    itt     lt
+    sublt   r0, r0, r1                          /* a */
+    addlt   a, a, r1
+    subs    r1, a, r12
+    itt     lt
+    sublt   a, a, r1
+    addlt   r12, r12, r1                        /* a */
+    subs    r1, r0, r3
+    itt     lt
+    sublt   r0, r0, r1                          /* a */
+    addlt   r3, r3, r1                          /* a */
+    subs    r1, r4, b_
+    itt     lt
+    sublt   r4, r4, r1                          /* b */
+    addlt   b_, b_, r1
+    subs    r1, b_, r5
+    itt     lt
+    sublt   b_, b_, r1
+    addlt   r5, r5, r1                          /* b */
+    subs    r1, r5, r12
+    itt     lt
+    sublt   r5, r5, r1                          /* b */
+    addlt   r12, r12, r1                        /* a */
+    str     r12, [lr], #4
+    str     r5, [lr, #28]
+    subs    r5, b_, a
+    itt     lt
+    sublt   b_, b_, r5
+    addlt   a, a, r5
+    str     a, [lr, #60]
+    str     b_, [lr, #92]
+    subs    r1, r4, r7
+    itt     lt
+    sublt   r4, r4, r1                          /* b */
+    addlt   r7, r7, r1                          /* b */
+    subs    r6, r7, r3
+    itt     lt
+    sublt   r7, r7, r6                          /* b */
+    addlt   r3, r3, r6                          /* a */
+    str     r3, [lr, #124]
+    str     r7, [lr, #156]
+    subs    r5, r4, r0
+    itt     lt
+    sublt   r4, r4, r5                          /* b */
+    addlt   r0, r0, r5                          /* a */
+    str     r0, [lr, #188]
+    str     r4, [lr, #220]
+    cmp     lr, r8
+    bne     .Lnetwork_sort_sort_79
+    add     r10, r10, #0x100                    /* data */
+    subs    r11, r11, #1
+    bne     .Lnetwork_sort_sort_78
+.Lnetwork_sort_sort_81:
+    and     r9, r9, #0x3f                       /* n */
+    cmp     r9, #8
+    bls     .Lnetwork_sort_sort_84
+    movs    distance, #32
+.Lnetwork_sort_sort_83:
+    mov     r4, r10                             /* data */
+    mov     r8, r9                              /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #8
+    bhs     .Lnetwork_sort_sort_83
+.Lnetwork_sort_sort_84:
+    ldr     r12, [sp, #4]                       /* n */
+    ldr     data, [sp]
+    lsrs    r8, r12, #3
+    beq     .Lnetwork_sort_sort_86
+.Lnetwork_sort_sort_85:
+    ldr     a, [data]
+    ldr     r1, [data, #16]                     /* a */
+    ldr     r4, [data, #4]                      /* b */
+    ldr     r7, [data, #20]                     /* b */
+    ldr     r5, [data, #8]                      /* a */
+    ldr     r6, [data, #24]                     /* a */
+    ldr     lr, [data, #12]                     /* b */
+    ldr     r3, [data, #28]                     /* b */
+    subs    r0, r1, a
+    itt     lt
+    sublt   r1, r1, r0                          /* a */
+    addlt   a, a, r0
+    subs    r0, r7, r4
+    itt     lt
+    sublt   r7, r7, r0                          /* b */
+    addlt   r4, r4, r0                          /* b */
+    subs    r0, r6, r5
+    itt     lt
+    sublt   r6, r6, r0                          /* a */
+    addlt   r5, r5, r0                          /* a */
+    subs    r0, r5, a
+    itt     lt
+    sublt   r5, r5, r0                          /* a */
+    addlt   a, a, r0
+    subs    r0, r6, r1
+    itt     lt
+    sublt   r6, r6, r0                          /* a */
+    addlt   r1, r1, r0                          /* a */
+    subs    r0, r3, lr
+    itt     lt
+    sublt   r3, r3, r0                          /* b */
+    addlt   lr, lr, r0                          /* b */
+    subs    r11, lr, r4
+    itt     lt
+    sublt   lr, lr, r11                         /* b */
+    addlt   r4, r4, r11                         /* b */
+    subs    r0, r4, a
+    itt     lt
+    sublt   r4, r4, r0                          /* b */
+    addlt   a, a, r0
+    str     a, [data], #32
+    str     r4, [data, #-28]
+    subs    r0, lr, r5
+    itt     lt
+    sublt   lr, lr, r0                          /* b */
+    addlt   r5, r5, r0                          /* a */
+    str     r5, [data, #-24]
+    str     lr, [data, #-20]
+    subs    r5, r3, r7
+    itt     lt
+    sublt   r3, r3, r5                          /* b */
+    addlt   r7, r7, r5                          /* b */
+    subs    r5, r7, r1
+    itt     lt
+    sublt   r7, r7, r5                          /* b */
+    addlt   r1, r1, r5                          /* a */
+    str     r1, [data, #-16]
+    str     r7, [data, #-12]
+    subs    r7, r3, r6
+    itt     lt
+    sublt   r3, r3, r7                          /* b */
+    addlt   r6, r6, r7                          /* a */
+    str     r6, [data, #-8]
+    str     r3, [data, #-4]
+    subs    r8, r8, #1
+    bne     .Lnetwork_sort_sort_85
+.Lnetwork_sort_sort_86:
+    and     n, r12, #7
+    cmp     n, #1
+    bls     .Lnetwork_sort_sort_89
+    movs    distance, #4
+.Lnetwork_sort_sort_88:
+    mov     r4, data                            /* data */
+    mov     r8, n                               /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #1
+    bhs     .Lnetwork_sort_sort_88
+.Lnetwork_sort_sort_89:
+    ldr     r0, [sp, #4]                        /* n */
+    cmp     r0, #0x100
+    bls     .Lnetwork_sort_sort_109
+    lsrs    r0, r0, #9
+    ldr     r7, [sp]                            /* data */
+    beq     .Lnetwork_sort_sort_94
+.Lnetwork_sort_sort_91:
+    addw    r11, r7, #0x7fc
+    add     r6, r7, #0x100
+    str     r6, [sp, #8]
+    mov     lr, r7
+    str     r7, [sp, #12]
+    str     r0, [sp, #16]
+.Lnetwork_sort_sort_92:
+    sub     r9, r11, #0x100
+    sub     r10, r11, #0x200
+    sub     r8, r11, #0x300
+    ldr     r3, [lr]                            /* a */
+    ldr     r2, [r11]                           /* b */
+    ldr     r0, [lr, #256]                      /* b */
+    ldr     r1, [r9]                            /* a */
+    ldr     r5, [lr, #512]                      /* a */
+    ldr     r12, [r10]                          /* b */
+    ldr     r4, [lr, #768]                      /* b */
+    ldr     r6, [r8]                            /* a */
+    subs    r7, r2, r3
+    itt     lt
+    sublt   r2, r2, r7                          /* b */
+    addlt   r3, r3, r7                          /* a */
+    subs    r7, r1, r0
+    itt     lt
+    sublt   r1, r1, r7                          /* a */
+    addlt   r0, r0, r7                          /* b */
+    subs    r7, r12, r5
+    itt     lt
+    sublt   r12, r12, r7                        /* b */
+    addlt   r5, r5, r7                          /* a */
+    subs    r7, r5, r3
+    itt     lt
+    sublt   r5, r5, r7                          /* a */
+    addlt   r3, r3, r7                          /* a */
+    subs    r7, r2, r12
+    itt     lt
+    sublt   r2, r2, r7                          /* b */
+    addlt   r12, r12, r7                        /* b */
+    subs    r7, r6, r4
+    itt     lt
+    sublt   r6, r6, r7                          /* a */
+    addlt   r4, r4, r7                          /* b */
+    subs    r7, r4, r0
+    itt     lt
+    sublt   r4, r4, r7                          /* b */
+    addlt   r0, r0, r7                          /* b */
+    subs    r7, r0, r3
+    itt     lt
+    sublt   r0, r0, r7                          /* b */
+    addlt   r3, r3, r7                          /* a */
+    str     r3, [lr], #4
+    str     r0, [lr, #252]
+    subs    r7, r4, r5
+    itt     lt
+    sublt   r4, r4, r7                          /* b */
+    addlt   r5, r5, r7                          /* a */
+    str     r5, [lr, #508]
+    str     r4, [lr, #764]
+    subs    r3, r1, r6
+    itt     lt
+    sublt   r1, r1, r3                          /* a */
+    addlt   r6, r6, r3                          /* a */
+    subs    r4, r12, r6
+    itt     lt
+    sublt   r12, r12, r4                        /* b */
+    addlt   r6, r6, r4                          /* a */
+    str     r6, [r8]
+    str     r12, [r10]
+    subs    r7, r2, r1
+    itt     lt
+    sublt   r2, r2, r7                          /* b */
+    addlt   r1, r1, r7                          /* a */
+    str     r1, [r9]
+    str     r2, [r11], #-4
+    ldr     r6, [sp, #8]
+    cmp     lr, r6
+    bne     .Lnetwork_sort_sort_92
+    ldr     r0, [sp, #12]                       /* data */
+    ldr     r1, [sp, #16]
+    add     r7, r0, #0x800                      /* data */
+    subs    r0, r1, #1
+    bne     .Lnetwork_sort_sort_91
+.Lnetwork_sort_sort_94:
+    ldr     r4, [sp, #4]                        /* n */
+    ubfx    r1, r4, #0, #9                      /* n */
+    cmp     r1, #0x40
+    bls     .Lnetwork_sort_sort_97
+    mov     r10, r7                             /* data */
+    mov     r9, r1                              /* n */
+    mov     r6, #0x100                          /* distance */
+    bl      network_sort_level
+    movs    distance, #0x80
+.Lnetwork_sort_sort_96:
+    mov     r4, r10                             /* data */
+    mov     r8, r9                              /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #0x40
+    bhs     .Lnetwork_sort_sort_96
+.Lnetwork_sort_sort_97:
+    ldr     r8, [sp, #4]                        /* n */
+    ldr     r10, [sp]                           /* data */
+    lsrs    lr, r8, #6
+    beq     .Lnetwork_sort_sort_101
+.Lnetwork_sort_sort_98:
+    add     r11, r10, #32
+    mov     r12, r10
+.Lnetwork_sort_sort_99:
+    ldr     r4, [r12]                           /* a */
+    ldr     a, [r12, #128]
+    ldr     r7, [r12, #32]                      /* b */
+    ldr     r9, [r12, #160]                     /* b */
+    ldr     r0, [r12, #64]                      /* a */
+    ldr     r5, [r12, #192]                     /* a */
+    ldr     b_, [r12, #96]
+    ldr     r1, [r12, #224]                     /* b */
+    subs    r3, a, r4
+    itt     lt
+    sublt   a, a, r3
+    addlt   r4, r4, r3                          /* a */
+    subs    r3, r9, r7
+    itt     lt
+    sublt   r9, r9, r3                          /* b */
+    addlt   r7, r7, r3                          /* b */
+    subs    r3, r5, r0
+    itt     lt
+    sublt   r5, r5, r3                          /* a */
+    addlt   r0, r0, r3                          /* a */
+    subs    r3, r0, r4
+    itt     lt
+    sublt   r0, r0, r3                          /* a */
+    addlt   r4, r4, r3                          /* a */
+    subs    r3, r5, a
+    itt     lt
+    sublt   r5, r5, r3                          /* a */
+    addlt   a, a, r3
+    subs    r3, r1, b_
+    itt     lt
+    sublt   r1, r1, r3                          /* b */
+    addlt   b_, b_, r3
+    subs    r3, b_, r7
+    itt     lt
+    sublt   b_, b_, r3
+    addlt   r7, r7, r3                          /* b */
+    subs    r3, r7, r4
+    itt     lt
+    sublt   r7, r7, r3                          /* b */
+    addlt   r4, r4, r3                          /* a */
+    str     r4, [r12], #4
+    str     r7, [r12, #28]
+    subs    r7, b_, r0
+    itt     lt
+    sublt   b_, b_, r7
+    addlt   r0, r0, r7                          /* a */
+    str     r0, [r12, #60]
+    str     b_, [r12, #92]
+    subs    r6, r1, r9
+    itt     lt
+    sublt   r1, r1, r6                          /* b */
+    addlt   r9, r9, r6                          /* b */
+    subs    r4, r9, a
+    itt     lt
+    sublt   r9, r9, r4                          /* b */
+    addlt   a, a, r4
+    str     a, [r12, #124]
+    str     r9, [r12, #156]
+    subs    r0, r1, r5
+    itt     lt
+    sublt   r1, r1, r0                          /* b */
+    addlt   r5, r5, r0                          /* a */
+    str     r5, [r12, #188]
+    str     r1, [r12, #220]
+    cmp     r12, r11
+    bne     .Lnetwork_sort_sort_99
+    add     r10, r10, #0x100                    /* data */
+    subs    lr, lr, #1
+    bne     .Lnetwork_sort_sort_98
+.Lnetwork_sort_sort_101:
+    and     r9, r8, #0x3f                       /* n */
+    cmp     r9, #8
+    bls     .Lnetwork_sort_sort_104
+    movs    distance, #32
+.Lnetwork_sort_sort_103:
+    mov     r4, r10                             /* data */
+    mov     r8, r9                              /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #8
+    bhs     .Lnetwork_sort_sort_103
+.Lnetwork_sort_sort_104:
+    ldr     lr, [sp, #4]                        /* n */
+    ldr     data, [sp]
+    lsrs    r12, lr, #3
+    beq     .Lnetwork_sort_sort_106
+.Lnetwork_sort_sort_105:
+    ldr     a, [data]
+    ldr     r11, [data, #16]                    /* a */
+    ldr     r0, [data, #4]                      /* b */
+    ldr     r3, [data, #20]                     /* b */
+    ldr     r5, [data, #8]                      /* a */
+    ldr     r6, [data, #24]                     /* a */
+    ldr     r7, [data, #12]                     /* b */
+    ldr     r1, [data, #28]                     /* b */
+    subs    r8, r11, a
+    itt     lt
+    sublt   r11, r11, r8                        /* a */
+    addlt   a, a, r8
+    subs    r4, r3, r0
+    itt     lt
+    sublt   r3, r3, r4                          /* b */
+    addlt   r0, r0, r4                          /* b */
+    subs    r4, r6, r5
+    itt     lt
+    sublt   r6, r6, r4                          /* a */
+    addlt   r5, r5, r4                          /* a */
+    subs    r4, r5, a
+    itt     lt
+    sublt   r5, r5, r4                          /* a */
+    addlt   a, a, r4
+    subs    r10, r6, r11
+    itt     lt
+    sublt   r6, r6, r10                         /* a */
+    addlt   r11, r11, r10                       /* a */
+    subs    r4, r1, r7
+    itt     lt
+    sublt   r1, r1, r4                          /* b */
+    addlt   r7, r7, r4                          /* b */
+    subs    r4, r7, r0
+    itt     lt
+    sublt   r7, r7, r4                          /* b */
+    addlt   r0, r0, r4                          /* b */
+    subs    r4, r0, a
+    itt     lt
+    sublt   r0, r0, r4                          /* b */
+    addlt   a, a, r4
+    str     a, [data], #32
+    str     r0, [data, #-28]
+    subs    r0, r7, r5
+    itt     lt
+    sublt   r7, r7, r0                          /* b */
+    addlt   r5, r5, r0                          /* a */
+    str     r5, [data, #-24]
+    str     r7, [data, #-20]
+    subs    r7, r1, r3
+    itt     lt
+    sublt   r1, r1, r7                          /* b */
+    addlt   r3, r3, r7                          /* b */
+    subs    r5, r3, r11
+    itt     lt
+    sublt   r3, r3, r5                          /* b */
+    addlt   r11, r11, r5                        /* a */
+    str     r11, [data, #-16]
+    str     r3, [data, #-12]
+    subs    r5, r1, r6
+    itt     lt
+    sublt   r1, r1, r5                          /* b */
+    addlt   r6, r6, r5                          /* a */
+    str     r6, [data, #-8]
+    str     r1, [data, #-4]
+    subs    r12, r12, #1
+    bne     .Lnetwork_sort_sort_105
+.Lnetwork_sort_sort_106:
+    and     n, lr, #7
+    cmp     n, #1
+    bls     .Lnetwork_sort_sort_109
+    movs    distance, #4
+.Lnetwork_sort_sort_108:
+    mov     r4, data                            /* data */
+    mov     r8, n                               /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #1
+    bhs     .Lnetwork_sort_sort_108
+.Lnetwork_sort_sort_109:
+    ldr     r1, [sp, #4]                        /* n */
+    cmp     r1, #0x200
+    bls     .Lnetwork_sort_sort_133
+    mov     length, #0x200
+.Lnetwork_sort_sort_111:
+    mov     r6, r9                              /* distance */
+    mov     n, r1
+    ldr     r7, [sp]                            /* data */
+    bl      network_sort_level
+    lsr     distance, length, #1
+    cmp     distance, #0x200
+    blo     .Lnetwork_sort_sort_113
+.Lnetwork_sort_sort_112:
+    mov     r8, n                               /* n */
+    mov     r12, distance                       /* distance */
+    ldr     r4, [sp]                            /* data */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #0x200
+    bhs     .Lnetwork_sort_sort_112
+.Lnetwork_sort_sort_113:
+    lsrs    r11, n, #9
+    ldr     r12, [sp]                           /* data */
+    str     length, [sp, #8]
+    beq     .Lnetwork_sort_sort_117
+.Lnetwork_sort_sort_114:
+    add     lr, r12, #0x100
+    mov     r9, r12
+.Lnetwork_sort_sort_115:
+    ldr     r0, [r9]                            /* a */
+    ldr     r8, [r9, #1024]                     /* a */
+    ldr     r7, [r9, #256]                      /* b */
+    ldr     r1, [r9, #1280]                     /* b */
+    ldr     r3, [r9, #512]                      /* a */
+    ldr     r6, [r9, #1536]                     /* a */
+    ldr     r2, [r9, #768]                      /* b */
+    ldr     r5, [r9, #1792]                     /* b */
+    subs    r4, r8, r0
+    itt     lt
+    sublt   r8, r8, r4                          /* a */
+    addlt   r0, r0, r4                          /* a */
+    subs    r4, r1, r7
+    itt     lt
+    sublt   r1, r1, r4                          /* b */
+    addlt   r7, r7, r4                          /* b */
+    subs    r4, r6, r3
+    itt     lt
+    sublt   r6, r6, r4                          /* a */
+    addlt   r3, r3, r4                          /* a */
+    subs    r4, r3, r0
+    itt     lt
+    sublt   r3, r3, r4                          /* a */
+    addlt   r0, r0, r4                          /* a */
+    subs    r4, r6, r8
+    itt     lt
+    sublt   r6, r6, r4                          /* a */
+    addlt   r8, r8, r4                          /* a */
+    subs    r4, r5, r2
+    itt     lt
+    sublt   r5, r5, r4                          /* b */
+    addlt   r2, r2, r4                          /* b */
+    subs    r4, r2, r7
+    itt     lt
+    sublt   r2, r2, r4                          /* b */
+    addlt   r7, r7, r4                          /* b */
+    subs    r4, r7, r0
+    itt     lt
+    sublt   r7, r7, r4                          /* b */
+    addlt   r0, r0, r4                          /* a */
+    str     r0, [r9], #4
+    str     r7, [r9, #252]
+    subs    r7, r2, r3
+    itt     lt
+    sublt   r2, r2, r7                          /* b */
+    addlt   r3, r3, r7                          /* a */
+    str     r3, [r9, #508]
+    str     r2, [r9, #764]
+    subs    r7, r5, r1
+    itt     lt
+    sublt   r5, r5, r7                          /* b */
+    addlt   r1, r1, r7                          /* b */
+    subs    r7, r1, r8
+    itt     lt
+    sublt   r1, r1, r7                          /* b */
+    addlt   r8, r8, r7                          /* a */
+    str     r8, [r9, #1020]
+    str     r1, [r9, #1276]
+    subs    r3, r5, r6
+    itt     lt
+    sublt   r5, r5, r3                          /* b */
+    addlt   r6, r6, r3                          /* a */
+    str     r6, [r9, #1532]
+    str     r5, [r9, #1788]
+    cmp     r9, lr
+    bne     .Lnetwork_sort_sort_115
+    add     r12, r12, #0x800                    /* data */
+    subs    r11, r11, #1
+    bne     .Lnetwork_sort_sort_114
+.Lnetwork_sort_sort_117:
+    ubfx    r5, n, #0, #9                       /* n */
+    cmp     r5, #0x40
+    bls     .Lnetwork_sort_sort_120
+    mov     r9, #0x100                          /* distance */
+    mov     r10, r12                            /* data */
+.Lnetwork_sort_sort_119:
+    mov     r4, r10                             /* data */
+    mov     r8, r5                              /* n */
+    mov     r12, r9                             /* distance */
+    bl      network_sort_level_2
+    lsr     r9, r9, #1                          /* distance */
+    cmp     r9, #0x40
+    bhs     .Lnetwork_sort_sort_119
+.Lnetwork_sort_sort_120:
+    ldr     lr, [sp, #4]                        /* n */
+    ldr     data, [sp]
+    lsrs    r11, lr, #6
+    beq     .Lnetwork_sort_sort_124
+.Lnetwork_sort_sort_121:
+    add     r10, data, #32
+    mov     r12, r9
+.Lnetwork_sort_sort_122:
+    ldr     r0, [r12]                           /* a */
+    ldr     r7, [r12, #128]                     /* a */
+    ldr     r1, [r12, #32]                      /* b */
+    ldr     b_, [r12, #160]
+    ldr     r4, [r12, #64]                      /* a */
+    ldr     r8, [r12, #192]                     /* a */
+    ldr     r3, [r12, #96]                      /* b */
+    ldr     r5, [r12, #224]                     /* b */
+    subs    r2, r7, r0
+    itt     lt
+    sublt   r7, r7, r2                          /* a */
+    addlt   r0, r0, r2                          /* a */
+    subs    r2, b_, r1
+    itt     lt
+    sublt   b_, b_, r2
+    addlt   r1, r1, r2                          /* b */
+    subs    r2, r8, r4
+    itt     lt
+    sublt   r8, r8, r2                          /* a */
+    addlt   r4, r4, r2                          /* a */
+    subs    r2, r4, r0
+    itt     lt
+    sublt   r4, r4, r2                          /* a */
+    addlt   r0, r0, r2                          /* a */
+    subs    r2, r8, r7
+    itt     lt
+    sublt   r8, r8, r2                          /* a */
+    addlt   r7, r7, r2                          /* a */
+    subs    r2, r5, r3
+    itt     lt
+    sublt   r5, r5, r2                          /* b */
+    addlt   r3, r3, r2                          /* b */
+    subs    r2, r3, r1
+    itt     lt
+    sublt   r3, r3, r2                          /* b */
+    addlt   r1, r1, r2                          /* b */
+    subs    r2, r1, r0
+    itt     lt
+    sublt   r1, r1, r2                          /* b */
+    addlt   r0, r0, r2                          /* a */
+    str     r0, [r12], #4
+    str     r1, [r12, #28]
+    subs    r2, r3, r4
+    itt     lt
+    sublt   r3, r3, r2                          /* b */
+    addlt   r4, r4, r2                          /* a */
+    str     r4, [r12, #60]
+    str     r3, [r12, #92]
+    subs    r2, r5, b_
+    itt     lt
+    sublt   r5, r5, r2                          /* b */
+    addlt   b_, b_, r2
+    subs    r2, b_, r7
+    itt     lt
+    sublt   b_, b_, r2
+    addlt   r7, r7, r2                          /* a */
+    str     r7, [r12, #124]
+    str     b_, [r12, #156]
+    subs    r1, r5, r8
+    itt     lt
+    sublt   r5, r5, r1                          /* b */
+    addlt   r8, r8, r1                          /* a */
+    str     r8, [r12, #188]
+    str     r5, [r12, #220]
+    cmp     r12, r10
+    bne     .Lnetwork_sort_sort_122
+    add     data, data, #0x100
+    subs    r11, r11, #1
+    bne     .Lnetwork_sort_sort_121
+.Lnetwork_sort_sort_124:
+    and     n, lr, #0x3f
+    cmp     n, #8
+    bls     .Lnetwork_sort_sort_127
+    movs    distance, #32
+.Lnetwork_sort_sort_126:
+    mov     r4, data                            /* data */
+    mov     r8, n                               /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #8
+    bhs     .Lnetwork_sort_sort_126
+.Lnetwork_sort_sort_127:
+    ldr     lr, [sp, #4]                        /* n */
+    ldr     r10, [sp]                           /* data */
+    lsrs    r11, lr, #3
+    beq     .Lnetwork_sort_sort_129
+.Lnetwork_sort_sort_128:
+    ldr     a, [r10]
+    ldr     r3, [r10, #16]                      /* a */
+    ldr     b_, [r10, #4]
+    ldr     r4, [r10, #20]                      /* b */
+    ldr     r0, [r10, #8]                       /* a */
+    ldr     r7, [r10, #24]                      /* a */
+    ldr     r1, [r10, #12]                      /* b */
+    ldr     r9, [r10, #28]                      /* b */
+    subs    r5, r3, a
+    itt     lt
+    sublt   r3, r3, r5                          /* a */
+    addlt   a, a, r5
+    subs    r5, r4, b_
+    itt     lt
+    sublt   r4, r4, r5                          /* b */
+    addlt   b_, b_, r5
+    subs    r5, r7, r0
+    itt     lt
+    sublt   r7, r7, r5                          /* a */
+    addlt   r0, r0, r5                          /* a */
+    subs    r5, r0, a
+    itt     lt
+    sublt   r0, r0, r5                          /* a */
+    addlt   a, a, r5
+    subs    r5, r7, r3
+    itt     lt
+    sublt   r7, r7, r5                          /* a */
+    addlt   r3, r3, r5                          /* a */
+    subs    r5, r9, r1
+    itt     lt
+    sublt   r9, r9, r5                          /* b */
+    addlt   r1, r1, r5                          /* b */
+    subs    r5, r1, b_
+    itt     lt
+    sublt   r1, r1, r5                          /* b */
+    addlt   b_, b_, r5
+    subs    r5, b_, a
+    itt     lt
+    sublt   b_, b_, r5
+    addlt   a, a, r5
+    str     a, [r10], #32
+    str     b_, [r10, #-28]
+    subs    r5, r1, r0
+    itt     lt
+    sublt   r1, r1, r5                          /* b */
+    addlt   r0, r0, r5                          /* a */
+    str     r0, [r10, #-24]
+    str     r1, [r10, #-20]
+    subs    r1, r9, r4
+    itt     lt
+    sublt   r9, r9, r1                          /* b */
+    addlt   r4, r4, r1                          /* b */
+    subs    r1, r4, r3
+    itt     lt
+    sublt   r4, r4, r1                          /* b */
+    addlt   r3, r3, r1                          /* a */
+    str     r3, [r10, #-16]
+    str     r4, [r10, #-12]
+    subs    r5, r9, r7
+    itt     lt
+    sublt   r9, r9, r5                          /* b */
+    addlt   r7, r7, r5                          /* a */
+    str     r7, [r10, #-8]
+    str     r9, [r10, #-4]
+    subs    r11, r11, #1
+    bne     .Lnetwork_sort_sort_128
+.Lnetwork_sort_sort_129:
+    and     r9, lr, #7                          /* n */
+    cmp     r9, #1
+    bls     .Lnetwork_sort_sort_132
+    movs    distance, #4
+.Lnetwork_sort_sort_131:
+    mov     r4, r10                             /* data */
+    mov     r8, r9                              /* n */
+    mov     r12, distance                       /* distance */
+    bl      network_sort_level_2
+    lsrs    distance, distance, #1
+    cmp     distance, #1
+    bhs     .Lnetwork_sort_sort_131
+.Lnetwork_sort_sort_132:
+    ldr     r0, [sp, #8]                        /* length */
+    ldr     r1, [sp, #4]                        /* n */
+    lsl     length, r0, #1
+    cmp     length, r1
+    blo     .Lnetwork_sort_sort_111
+.Lnetwork_sort_sort_133:
     add     sp, sp, #20
     .cfi_adjust_cfa_offset -20
     pop     {r4, r5, r6, r7, r8, r9, r10, r11, pc}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from kernloom.ir import simplify
@@ -34,6 +35,7 @@ class Builder:
         self._open: list[list[Statement]] = [[]]
         self._interned: dict[tuple[Any, ...], Node] = {}
         self._visible: set[Node] = set()
+        self._facts: dict[Node, bool] = {}  # the conditions that led here
 
     def open(self) -> None:
         self._open.append([])
@@ -88,6 +90,11 @@ class Builder:
             self.append(node)
         return self._interned[key]
 
+    def again(self, node: Node) -> Node:
+        """The same operation once more, here, so that an earlier result need not stay alive."""
+        self.append(copy := replace(node, origin=self.origin))
+        return copy
+
     def convert(self, value: Node, type: Type, signed: bool = False) -> Node:
         return self.op("convert", value, type=type, attr=signed and type.bits > value.type.bits)
 
@@ -115,11 +122,17 @@ class Builder:
         self.open()
         return self.close(fill())
 
+    def _block_where(self, condition: Node, holds: bool, fill: Callable[[], Values]) -> Block:
+        outer, self._facts = self._facts, self._facts | {condition: holds}
+        block, self._facts = self.block(fill), outer
+        return block
+
     def branch(self, condition: Node, then: Callable[[], Values], otherwise: Callable[[], Values]) -> Values:
-        if condition.constant is not None:
-            return then() if condition.constant else otherwise()
+        if (holds := self._facts.get(condition, condition.constant)) is not None:
+            return then() if holds else otherwise()
         origin = self.origin
-        return self.join(condition, self.block(then), self.block(otherwise), origin)
+        arms = self._block_where(condition, True, then), self._block_where(condition, False, otherwise)
+        return self.join(condition, *arms, origin)
 
     def join(self, condition: Node, then: Block, otherwise: Block, origin: Origin) -> Values:
         """Append a branch of two finished arms. A value that they agree on does not pass through it."""
@@ -143,7 +156,7 @@ class Builder:
         carried = [self.input(value.type, name) for value, name in zip(initial, names, strict=True)]
         self.open()
         condition, exits = head(carried)
-        tail_block = self.block(tail)
+        tail_block = self._block_where(condition, True, tail)
         head_block = self.close(exits)
         results = self.inputs_like(exits)
         self.append(Loop(list(initial), carried, head_block, condition, tail_block, results, origin))

@@ -25,6 +25,7 @@ class Selector(ABC):
         self._homes: dict[Node, BasicBlock] = {}
         self._blocks = [BasicBlock()]
         self.origin = Origin()
+        self.carried: set[Node] = set()  # by a loop, or on its way to be so again
         self.blocks_of: dict[Statement | None, Block] = {}
         self.users: dict[Node, list[Statement | None]] = defaultdict(list)
 
@@ -66,6 +67,16 @@ class Selector(ABC):
         """Whether nothing needs `node` after `user`, the node being selected."""
         is_local = self.is_near(node) or self._homes.get(node, self.current).loop_depth == self.current.loop_depth
         return is_local and all(other is user or other in self._homes for other in self.users[node])
+
+    def next_use(self, node: Node) -> int:
+        """The position in its own block of the first operation that reads it."""
+        statements = self.blocks_of[node].statements
+        near = [
+            user
+            for user in self.users[node]
+            if isinstance(user, Node) and self.blocks_of.get(user) is self.blocks_of[node]
+        ]
+        return statements.index(near[0]) if near else len(statements)
 
     def buffer(self, scratch: Scratch) -> Slot:
         return self._buffers.setdefault(scratch, Slot("buffer", -(-scratch.size // 4) * 4, holds_secret=True))
@@ -133,6 +144,7 @@ class Selector(ABC):
         head, tail = (BasicBlock(depth + 1, weight * TURNS_OF_A_LOOP) for _ in range(2))
         after = BasicBlock(depth, weight)
         self._jump(head, loop.carried, loop.initial)
+        self.carried.update(loop.carried)
         self._start(head)
         self._block(loop.head)
         self.origin = loop.origin

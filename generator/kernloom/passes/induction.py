@@ -101,7 +101,7 @@ class _Induction(Rewriter):
             index = b.op("add", *self._stepped[old.index]) if old.index in values else start
             results = self.iteration(old, index, carried[: len(initial)])
             b.origin = old.origin
-            stepped = {p: b.op("add", value, p.scale * old.step) for p, value in current.items()}
+            stepped = {p: b.again(b.op("add", value, p.scale * old.step)) for p, value in current.items()}
             following[:] = [*results, *stepped.values()]
             return b.op("ne", stepped[decider.progression], end), results
 

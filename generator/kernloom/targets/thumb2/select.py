@@ -188,10 +188,19 @@ class Thumb2Selector(Selector):
         for other in self.users[condition] if {yes, no} == set(condition.args) else ():
             is_twin = isinstance(other, Node) and other.op == "select" and other.args == (condition, no, yes)
             if isinstance(other, Node) and is_twin and self.blocks_of.get(other) is self.blocks_of[node]:
-                results = [self.register(node if source is no else other) for source in condition.args]
+                results, name = (
+                    [node if source is no else other for source in condition.args],
+                    _CONDITIONS[condition.op][0],
+                )
+                is_carried = [source in self.carried for source in condition.args]
+                if sum(is_carried) == 1:
+                    # What a loop carries should stay in its register, and that is the result which waits longer.
+                    self.carried.add(waiting := max(results, key=self.next_use))
+                    if results[is_carried.index(True)] is not waiting:
+                        results, name = results[::-1], OPPOSITE[name]
                 for result, source in zip(results, condition.args, strict=True):
-                    self.copy(result, self.register(source))
-                self.emit(Instruction(EXCHANGE, (*results, Register(), _CONDITIONS[condition.op][0])))
+                    self.copy(self.register(result), self.register(source))
+                self.emit(Instruction(EXCHANGE, (*map(self.register, results), Register(), name)))
                 self._compared[self.current.instructions[-1]] = condition
                 self._done.add(other)
                 return True
