@@ -42,3 +42,30 @@ def tiny_spec(write_spec):
 def small_kernel(tmp_path):
     """A copy to damage."""
     return shutil.copytree(ROOT / "generated/ascon-aead128-m3-small", tmp_path / "kernel")
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("KERNLOOM_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture
+def summing_spec(write_spec):
+    """Small enough to sweep in a moment, with a knob that trades flash for cycles."""
+    return write_spec(
+        """
+        UNROLL = knob("unroll", [1, 2, 4, 8], default=1, help="words in one turn")
+        START = parameter("start", [0, 5], default=0, help="of the sum")
+        @export(out=Output(4), data=Input("words", unit=4), words=Length(longest=300))
+        def total(out, data, words):
+            result = Var(u32(START), "result")
+            for i in count(words, unroll=UNROLL):
+                with step("add"):
+                    result.set(result.ror(3) + data.load(u32, 4 * i))
+            out.write(result)
+        benchmark(total, words=64)
+        """,
+        "summing",
+    )

@@ -10,7 +10,7 @@ from kernloom.cli.reports import table
 from kernloom.settings import Choice
 
 if TYPE_CHECKING:
-    from kernloom.explore.results import Exploration, Point
+    from kernloom.exploration.results import Exploration, Point
 
 _MOST_FAILURES = 5
 

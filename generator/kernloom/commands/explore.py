@@ -10,15 +10,15 @@ from kernloom.commands.generate import check_rendered
 from kernloom.cpus import core_of
 from kernloom.documents import read_json
 from kernloom.errors import KernloomError
-from kernloom.explore.recipes import command_for, project_entry_for, request_for
-from kernloom.explore.report import report_files
-from kernloom.explore.results import Exploration, Failed, Limits, Point, pareto_front
-from kernloom.explore.space import ASSEMBLY, C, Given, parameters_in, space_of
-from kernloom.explore.subject import Subject, subject_of
-from kernloom.explore.sweep import Sweep, excess
-from kernloom.explore.tuning import presets_among, with_presets
-from kernloom.explore.workers import Cache, start_workers
-from kernloom.explore.workload import Lengths, curve_of, workload_of
+from kernloom.exploration.recipes import command_for, project_entry_for, request_for
+from kernloom.exploration.report import report_files
+from kernloom.exploration.results import Exploration, Failed, Limits, Point, pareto_front
+from kernloom.exploration.space import ASSEMBLY, C, Given, parameters_in, space_of
+from kernloom.exploration.subject import Subject, subject_of
+from kernloom.exploration.sweep import Sweep, excess
+from kernloom.exploration.tuning import presets_among, with_presets
+from kernloom.exploration.workers import Cache, start_workers
+from kernloom.exploration.workload import Lengths, curve_of, workload_of
 from kernloom.output.folder import Update, apply_updates, differences, refuse_losses
 from kernloom.output.manifest import MANIFEST, digest, read_manifest
 from kernloom.output.render import render

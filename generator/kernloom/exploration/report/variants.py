@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from kernloom.explore.results import Exploration, Failed, Point
+from kernloom.exploration.results import Exploration, Failed, Point
 
 CODE_NAMES = {"assembly": "assembly", "c": "C"}
 

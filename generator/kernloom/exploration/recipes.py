@@ -9,8 +9,8 @@ from typing import Any
 
 import tomlkit
 
-from kernloom.explore.results import Point
-from kernloom.explore.space import BUILD_KNOBS, C
+from kernloom.exploration.results import Point
+from kernloom.exploration.space import BUILD_KNOBS, C
 from kernloom.settings import DEFAULT_PRESET
 from kernloom.variant import Request
 

@@ -6,8 +6,8 @@ import csv
 import io
 from collections.abc import Iterable
 
-from kernloom.explore.report.variants import knob_names
-from kernloom.explore.results import Exploration, Failed, Point
+from kernloom.exploration.report.variants import knob_names
+from kernloom.exploration.results import Exploration, Failed, Point
 from kernloom.text import unique
 
 _BEFORE_KNOBS = ["spec", "cpu", "name", "code"]

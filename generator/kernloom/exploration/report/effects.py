@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from kernloom.explore.report.variants import telling_knobs
-from kernloom.explore.results import Exploration, Point
+from kernloom.exploration.report.variants import telling_knobs
+from kernloom.exploration.results import Exploration, Point
 from kernloom.settings import Choice
 
 

@@ -25,11 +25,11 @@ from kernloom.check.rules import RULES, observed_timing
 from kernloom.check.toolchain import find_toolchain
 from kernloom.cpus import core_to_run
 from kernloom.errors import KernloomError
-from kernloom.explore.results import WorkloadCall
-from kernloom.explore.search import Search
-from kernloom.explore.space import C, Pick
-from kernloom.explore.subject import Subject, reference_of
-from kernloom.explore.workload import benchmark_of
+from kernloom.exploration.results import WorkloadCall
+from kernloom.exploration.search import Search
+from kernloom.exploration.space import C, Pick
+from kernloom.exploration.subject import Subject, reference_of
+from kernloom.exploration.workload import benchmark_of
 from kernloom.output.manifest import digest
 from kernloom.output.render import Rendered, render
 from kernloom.output.schedule import schedule_text

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from kernloom.errors import KernloomError, unknown
-from kernloom.explore.results import WorkloadCall
+from kernloom.exploration.results import WorkloadCall
 from kernloom.spec.arguments import Length, Number
 from kernloom.spec.cases import benchmarks_of, typical_numbers
 from kernloom.spec.model import Benchmark, Export, Spec

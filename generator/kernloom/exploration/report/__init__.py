@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from kernloom.explore.report.charts import front_picture
-from kernloom.explore.report.page import page_text
-from kernloom.explore.report.printable import printable
-from kernloom.explore.report.spreadsheet import csv_text
-from kernloom.explore.report.variants import distinct_variants
-from kernloom.explore.report.vega import svg_text
-from kernloom.explore.results import Exploration
+from kernloom.exploration.report.charts import front_picture
+from kernloom.exploration.report.page import page_text
+from kernloom.exploration.report.printable import printable
+from kernloom.exploration.report.spreadsheet import csv_text
+from kernloom.exploration.report.variants import distinct_variants
+from kernloom.exploration.report.vega import svg_text
+from kernloom.exploration.results import Exploration
 
 
 def report_files(exploration: Exploration) -> dict[str, str]:

@@ -10,13 +10,13 @@ from typing import Any
 
 from kernloom.boards.description import FlashInterface
 from kernloom.check.toolchain import Toolchain, find_toolchain
+from kernloom.exploration.guide import next_picks
+from kernloom.exploration.results import Failed, Limits, Point, WorkloadCall
+from kernloom.exploration.space import Pick, Space
+from kernloom.exploration.subject import Subject
+from kernloom.exploration.workers import Failure, Job, Workers
+from kernloom.exploration.workload import Curve
 from kernloom.explore import jobs
-from kernloom.explore.guide import next_picks
-from kernloom.explore.results import Failed, Limits, Point, WorkloadCall
-from kernloom.explore.space import Pick, Space
-from kernloom.explore.subject import Subject
-from kernloom.explore.workers import Failure, Job, Workers
-from kernloom.explore.workload import Curve
 from kernloom.output.manifest import digest
 from kernloom.passes.timing import Timing
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kernloom.cpus import core_to_run
 from kernloom.errors import KernloomError
-from kernloom.explore.space import C, Pick
+from kernloom.exploration.space import C, Pick
 from kernloom.ir.text import show
 from kernloom.output.manifest import digest
 from kernloom.resources import SPECS

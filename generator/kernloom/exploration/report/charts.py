@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kernloom.explore.report.variants import CODE_NAMES, badges
-from kernloom.explore.report.vega import Chart
-from kernloom.explore.results import Exploration, Point
+from kernloom.exploration.report.variants import CODE_NAMES, badges
+from kernloom.exploration.report.vega import Chart
+from kernloom.exploration.results import Exploration, Point
 
 _BLUE, _ORANGE, _RED, _INK, _GREY, _GRID = "#1f66b3", "#d9730d", "#b42318", "#1b2430", "#5b6675", "#e9ecf0"
 

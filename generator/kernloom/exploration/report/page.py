@@ -8,11 +8,11 @@ from math import copysign, sqrt
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from kernloom.explore.report.charts import curve_chart, front_chart
-from kernloom.explore.report.effects import knob_effects
-from kernloom.explore.report.variants import CODE_NAMES, badges, telling_knobs
-from kernloom.explore.report.vega import browser_script
-from kernloom.explore.results import Exploration, Limits, Point
+from kernloom.exploration.report.charts import curve_chart, front_chart
+from kernloom.exploration.report.effects import knob_effects
+from kernloom.exploration.report.variants import CODE_NAMES, badges, telling_knobs
+from kernloom.exploration.report.vega import browser_script
+from kernloom.exploration.results import Exploration, Limits, Point
 from kernloom.resources import TEMPLATES
 
 

@@ -8,7 +8,7 @@ from math import log
 import tomlkit
 
 from kernloom.errors import CheckError
-from kernloom.explore.results import Point, pareto_front
+from kernloom.exploration.results import Point, pareto_front
 from kernloom.files import read_text
 from kernloom.passes.timing import VERDICTS
 from kernloom.presets import FORMAT, presets_path

@@ -15,10 +15,10 @@ from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-from kernloom.explore.report import report_files
-from kernloom.explore.report.effects import Change, knob_effects
-from kernloom.explore.report.variants import distinct_variants
-from kernloom.explore.results import Exploration, Failed, Limits, Point, WorkloadCall, pareto_front
+from kernloom.exploration.report import report_files
+from kernloom.exploration.report.effects import Change, knob_effects
+from kernloom.exploration.report.variants import distinct_variants
+from kernloom.exploration.results import Exploration, Failed, Limits, Point, WorkloadCall, pareto_front
 from support.tools import require
 
 AWKWARD = """=1+1 </script><!-- <b id="injected">"a.b[0]\\' & {{ é→ }}"""

@@ -12,8 +12,8 @@ from collections.abc import Collection, Iterator, Mapping
 from math import log
 from typing import NamedTuple
 
-from kernloom.explore.results import Point, pareto_front
-from kernloom.explore.space import C, Pick, Space
+from kernloom.exploration.results import Point, pareto_front
+from kernloom.exploration.space import C, Pick, Space
 from kernloom.passes.timing import VERDICTS
 from kernloom.settings import Choice
 
