@@ -10,13 +10,13 @@ from typing import Any
 
 from kernloom.boards.description import FlashInterface
 from kernloom.check.toolchain import Toolchain, find_toolchain
+from kernloom.exploration import jobs
 from kernloom.exploration.guide import next_picks
 from kernloom.exploration.results import Failed, Limits, Point, WorkloadCall
 from kernloom.exploration.space import Pick, Space
 from kernloom.exploration.subject import Subject
 from kernloom.exploration.workers import Failure, Job, Workers
 from kernloom.exploration.workload import Curve
-from kernloom.explore import jobs
 from kernloom.output.manifest import digest
 from kernloom.passes.timing import Timing
 
