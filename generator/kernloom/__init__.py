@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     from kernloom.commands.explore import explore
     from kernloom.commands.generate import check_project, generate, generate_project
     from kernloom.commands.image import image
+    from kernloom.commands.prove import prove
     from kernloom.commands.size import size
     from kernloom.commands.time_call import time_call
     from kernloom.commands.verify import verify
 
 __all__ = [
     "CheckError", "KernloomError", "Sources", "__version__", "bench", "catalogue", "check_project", "describe",
-    "explore", "generate", "generate_project", "image", "size", "time_call", "verify",
+    "explore", "generate", "generate_project", "image", "prove", "size", "time_call", "verify",
 ]  # fmt: skip
 
 _HOMES = {
@@ -35,6 +36,7 @@ _HOMES = {
     "generate": "commands.generate",
     "generate_project": "commands.generate",
     "image": "commands.image",
+    "prove": "commands.prove",
     "size": "commands.size",
     "time_call": "commands.time_call",
     "verify": "commands.verify",

@@ -27,8 +27,8 @@ UC_REGISTERS = {register: getattr(arm_const, f"UC_ARM_REG_{register.name.upper()
 
 
 def is_defined(form, operands):
-    if form.mnemonic in ("ubfx", "sbfx", "bfi"):
-        return operands[2] + operands[3] <= 32
+    if form.mnemonic in ("ubfx", "sbfx", "bfi", "bfc"):
+        return sum(operands[-2:]) <= 32
     registers = [operand for operand in operands if operand in REGISTERS]
     return not form.width or len(set(registers)) == len(registers)
 

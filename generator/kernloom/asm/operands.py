@@ -90,8 +90,8 @@ def _mismatch(mnemonic: str, forms: Sequence[Form], operands: Sequence[Any]) -> 
 
 def _check_together(instruction: Instruction) -> None:
     mnemonic, operands = instruction.form.mnemonic, instruction.operands
-    if mnemonic in ("ubfx", "sbfx", "bfi") and operands[2] + operands[3] > 32:
-        raise SourceError(f"{mnemonic} cannot encode {operands[3]} bits from bit {operands[2]}; a word has 32")
+    if mnemonic in ("ubfx", "sbfx", "bfi", "bfc") and sum(operands[-2:]) > 32:
+        raise SourceError(f"{mnemonic} cannot encode {operands[-1]} bits from bit {operands[-2]}; a word has 32")
     registers = instruction.registers
     if (mnemonic == "ldrd" or isinstance(operands[-1], After)) and len(set(registers)) < len(registers):
         raise SourceError(f"this {mnemonic} cannot use one register twice")

@@ -47,7 +47,7 @@ class Call:
     words: list[int | Region]
     expected: list[Expected] = field(default_factory=list)
     status: int | None = None
-    named: Mapping[str, Region] = field(default_factory=dict)
+    places: Mapping[str, tuple[Region, int]] = field(default_factory=dict)  # of each argument: a region, and how far in
 
     @property
     def regions(self) -> list[Region]:
@@ -89,7 +89,9 @@ class NativeInterface:
             if isinstance(kind, Wipes):
                 wiped = bytes(len(memory[name] if self.knows_sizes else memory[name].rstrip(UNWRITTEN)))
                 expected.append(Expected(name, regions[name], memory[name] if case.status else wiped))
-        return Call(self.symbol(case.export), words, expected, case.status, regions)
+        return Call(
+            self.symbol(case.export), words, expected, case.status, {name: (r, 0) for name, r in regions.items()}
+        )
 
 
 @dataclass
@@ -119,7 +121,8 @@ class EbacsInterface:
             words = [out, written, in_, 0, length, 0, ad, 0, *ad_length, 0, nonce, key]
         result = case.outputs["out"] + case.outputs.get("tag", b"")
         expected = [Expected("out", out, result), Expected("the length", written, len(result).to_bytes(8, "little"))]
-        return Call(self.symbol(case.export), words, [] if case.status else expected, case.status or 0)  # type: ignore[arg-type]
+        places = {name: (region, 0) for name, region in regions.items()} | {"tag": (sealed, length)}
+        return Call(self.symbol(case.export), words, [] if case.status else expected, case.status or 0, places)  # type: ignore[arg-type]
 
 
 Interface = NativeInterface | EbacsInterface

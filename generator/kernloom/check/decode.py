@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from pathlib import Path
 
 import capstone
 from capstone import arm
@@ -48,17 +49,20 @@ class Disassembly(dict[int, Decoded]):
     """The instruction at each address, decoded when it is first asked for."""
 
     def __init__(self, image: Image) -> None:
-        self._image = image
+        self.image = image
         self._capstone = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
         self._capstone.detail = True
 
     def __missing__(self, address: int) -> Decoded:
         self[address] = Decoded("(no instruction)", Timed("alu", "", 2), False, False)
-        for start, data in self._image.contents.items():
-            if start <= address < start + len(data):
-                for instruction in self._capstone.disasm(data[address - start :][:4], address, 1):
-                    self[address] = _decoded(instruction)
+        for instruction in self._capstone.disasm(self.image.read(address, 4), address, 1):
+            self[address] = _decoded(instruction)
         return self[address]
+
+    def describe(self, address: int) -> str:
+        source = self.image.lines.find(address) if self.image.elf else None
+        place = f"{Path(source.file).name}:{source.line}" if source else self.image.describe(address)
+        return f"`{self[address].text.strip()}` at {place}"
 
     def _skipped(self, address: int, following: int) -> Iterator[int]:
         """What an IT block passed over between two executed instructions."""

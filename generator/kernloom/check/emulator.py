@@ -16,13 +16,12 @@ from kernloom.ir.ops import signed
 from kernloom.machine.target import Beat, Pipeline
 
 _AREA = 1 << 22
-_STACK, _STACK_SIZE, _BUFFERS = 0x3000_0000, 1 << 14, 0x4000_0000
+STACK, STACK_SIZE, _BUFFERS = 0x3000_0000, 1 << 14, 0x4000_0000
 _GUARD = 256  # around each buffer, and above the arguments
-_EXIT = FLASH + _AREA - 16
+EXIT = FLASH + _AREA - 16
 _PAINT = b"\xdb"
 _EXCEPTION_FRAME = b"\xe7" * 104  # with the FPU's registers
-_MOST_INSTRUCTIONS = 200_000_000
-_MOST_TRACED = 20_000_000
+_PATIENCE, _PATIENCE_FOR_A_BYTE, _MOST_INSTRUCTIONS = 2_000_000, 5_000, 400_000_000
 _IT_STATE = 0x0600FC00
 
 _MODELS = {"cortex-m3": arm_const.UC_CPU_ARM_CORTEX_M3, "cortex-m4": arm_const.UC_CPU_ARM_CORTEX_M4}
@@ -34,6 +33,19 @@ def _register(name: str) -> int:
     return int(getattr(arm_const, f"UC_ARM_REG_{name.upper()}"))
 
 
+def place(call: Call) -> dict[Region, int]:
+    addresses, free = dict.fromkeys(call.regions, 0), _BUFFERS
+    for region in call.regions:
+        if region.misalignment is not None:
+            addresses[region] = (free + _GUARD) // 8 * 8 + region.misalignment
+            free = addresses[region] + len(region.data)
+    return addresses
+
+
+def entry_sp(words: int) -> int:
+    return (STACK + STACK_SIZE - _GUARD - 4 * words) // 8 * 8
+
+
 class Fault(Exception):
     """The code broke a rule while it ran."""
 
@@ -43,6 +55,7 @@ class Run:
     status: int = 0
     memory: dict[Region, bytes] = field(default_factory=dict)
     dead_stack: bytes = b""
+    breaches: list[str] = field(default_factory=list)  # of rules, where the call could go on all the same
     # Only a tracing emulator records these.
     path: list[int] = field(default_factory=list)
     accesses: dict[int, list[int]] = field(default_factory=dict)  # for each position in the path
@@ -50,10 +63,17 @@ class Run:
 
 
 class Emulator:
-    """`traces` follows each instruction, which is slow. `interrupts` also overwrites what lies below sp."""
+    """`follows` records each instruction, which is slow, and `traces` its data too. `interrupts` ruins all below sp."""
 
     def __init__(
-        self, image: Image, cpu: str, *, is_strict: bool = False, traces: bool = False, interrupts: bool = False
+        self,
+        image: Image,
+        cpu: str,
+        *,
+        is_strict: bool = False,
+        follows: bool = False,
+        traces: bool = False,
+        interrupts: bool = False,
     ) -> None:
         self._image, self._is_strict, self._traces, self._interrupts = image, is_strict, traces, interrupts
         self.disassembly = disassembly_of(image)
@@ -64,7 +84,7 @@ class Emulator:
         uc.ctl_set_cpu_model(_MODELS[cpu])
         uc.mem_map(FLASH, _AREA, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         uc.mem_map(RAM, _AREA)
-        for start, size in ((_STACK, _STACK_SIZE), (_BUFFERS, _AREA)):
+        for start, size in ((STACK, STACK_SIZE), (_BUFFERS, _AREA)):
             uc.mem_map(start, size, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
         for address, data in image.contents.items():
             uc.mem_write(address, data)
@@ -72,11 +92,19 @@ class Emulator:
         self._watched, self._hooks = list[tuple[int, int, int]](), list[int]()
         if traces or interrupts:
             uc.hook_add(unicorn.UC_HOOK_CODE, self._on_instruction)
+        elif follows:
+            uc.hook_add(unicorn.UC_HOOK_CODE, lambda uc, address, size, data: self._run.path.append(address))
+
+    def _here(self, reason: str) -> str:
+        return f"{self.disassembly.describe(self._uc.reg_read(_PC))} {reason}"
 
     def _stop(self, reason: str) -> None:
-        pc = self._uc.reg_read(_PC)
-        self._fault = self._fault or f"`{self.disassembly[pc].text.strip()}` at {self._image.describe(pc)} {reason}"
+        self._fault = self._fault or self._here(reason)
         self._uc.emu_stop()
+
+    def _breach(self, reason: str) -> None:
+        if not self._run.breaches:
+            self._run.breaches.append(self._here(reason))
 
     def _on_invalid_access(self, uc: Any, access: int, address: int, size: int, value: int, data: None) -> bool:
         self._stop("follows a null pointer" if address < 4096 else f"touches {address:#x}, which is not its memory")
@@ -89,39 +117,38 @@ class Emulator:
         if self._traces:
             self._run.accesses.setdefault(len(self._run.path) - 1, []).append(address)
         if address % min(size, 4) and (self._is_strict or self.disassembly[uc.reg_read(_PC)].timed.kind == "multiple"):
-            self._stop("makes an unaligned access, which faults on silicon")
+            self._breach("makes an unaligned access, which faults on silicon")
         if address < _BUFFERS:
             return
         is_write = access == unicorn.UC_MEM_WRITE
         for start, end, region in self._spans:
             if start <= address <= end - size:
                 if is_write and not region.is_writable:
-                    self._stop(f"writes to {region.name}, which is an input")
+                    self._breach(f"writes to {region.name}, which is an input")
                 return
+        if not self._spans:
+            self._breach(f"touches {address:#x}, which is not its memory")
+            return
         start, end, region = min(self._spans, key=lambda s: min(abs(address - s[0]), abs(address - s[1])))
         verb = "writes" if is_write else "reads"
-        self._stop(f"{verb} {size} bytes at offset {address - start} of {region.name}, which has {end - start}")
+        self._breach(f"{verb} {size} bytes at offset {address - start} of {region.name}, which has {end - start}")
 
     def _on_instruction(self, uc: Any, address: int, size: int, data: None) -> None:
         self._run.path.append(address)
         if self._may_have_used_stack:
             sp = uc.reg_read(_SP)
             self._run.stack_bytes = max(self._run.stack_bytes, self._entry_sp - sp)
-            if self._interrupts and _STACK + len(_EXCEPTION_FRAME) <= sp <= _STACK + _STACK_SIZE:
+            if self._interrupts and STACK + len(_EXCEPTION_FRAME) <= sp <= STACK + STACK_SIZE:
                 uc.mem_write(sp - len(_EXCEPTION_FRAME), _EXCEPTION_FRAME)
         decoded = self.disassembly[address]
         is_store = decoded.timed.kind in ("store", "multiple")
         self._may_have_used_stack = decoded.moves_stack or (self._interrupts and is_store)
 
     def _place(self, call: Call) -> dict[Region, int]:
-        addresses, free, self._spans = {}, _BUFFERS, []
-        for region in call.regions:
-            addresses[region] = 0
-            if region.misalignment is not None:
-                start = addresses[region] = (free + _GUARD) // 8 * 8 + region.misalignment
-                free = start + len(region.data)
-                self._uc.mem_write(start, region.data)
-                self._spans.append((start, free, region))
+        addresses = place(call)
+        self._spans = [(start, start + len(region.data), region) for region, start in addresses.items() if start]
+        for start, _, region in self._spans:
+            self._uc.mem_write(start, region.data)
         return addresses
 
     def _watch_accesses(self) -> None:
@@ -142,17 +169,18 @@ class Emulator:
                 self._uc.hook_del(hook)
 
     def _execute(self, symbol: str) -> None:
-        start, limit = self._image.symbols[symbol], _MOST_TRACED if self._traces else _MOST_INSTRUCTIONS
+        size = sum(end - start for start, end, _ in self._spans) if self._spans else 10_000
+        start, limit = self._image.symbols[symbol], min(_PATIENCE + _PATIENCE_FOR_A_BYTE * size, _MOST_INSTRUCTIONS)
         if start % 2 == 0:
             raise Fault(f"{symbol} is not marked as Thumb code; it needs `.type {symbol}, %function`")
         try:
-            self._uc.emu_start(start, _EXIT, count=limit)
+            self._uc.emu_start(start, EXIT, count=limit)
         except unicorn.UcError as error:
             self._stop(f"faults: {error}")
         if self._fault:
-            raise Fault(self._fault)
-        if self._uc.reg_read(_PC) != _EXIT:
-            raise Fault(f"it has not returned after {limit:,} instructions")
+            raise Fault(", and then ".join([*self._run.breaches, self._fault]))
+        if self._uc.reg_read(_PC) != EXIT:
+            raise Fault(f"it has not returned after {limit:,} instructions; {self._here('is running')}")
 
     def beats(self, run: Run, pipeline: Pipeline) -> list[Beat]:
         return list(self.disassembly.beats(run.path, run.accesses, pipeline))
@@ -162,23 +190,23 @@ class Emulator:
         self._watch_accesses()
         self._run, self._fault = Run(), ""
         words = [addresses[word] if isinstance(word, Region) else word for word in call.words]
-        sp = self._entry_sp = (_STACK + _STACK_SIZE - _GUARD - 4 * len(words)) // 8 * 8
+        sp = self._entry_sp = entry_sp(len(words))
         stacked = b"".join(word.to_bytes(4, "little") for word in words[4:])
-        uc.mem_write(_STACK, _PAINT * _STACK_SIZE)
+        uc.mem_write(STACK, _PAINT * STACK_SIZE)
         uc.mem_write(sp, stacked)
         before = {
             name: 0x5EED0000 + 0x101 * i for i, name in enumerate(("r0", "r1", "r2", "r3", "r12", *self._preserved))
         }
-        before |= {f"r{i}": word for i, word in enumerate(words[:4])} | {"sp": sp, "lr": _EXIT | 1}
+        before |= {f"r{i}": word for i, word in enumerate(words[:4])} | {"sp": sp, "lr": EXIT | 1}
         for name, value in before.items():
             uc.reg_write(_register(name), value)
         self._execute(call.symbol)
         for name in (*self._preserved, "sp"):
             if uc.reg_read(_register(name)) != before[name]:
-                raise Fault(f"it does not preserve {name}")
-        stack, callers = bytes(uc.mem_read(_STACK, _STACK_SIZE)), sp - _STACK + len(stacked)
+                self._run.breaches.append(f"it does not preserve {name}")
+        stack, callers = bytes(uc.mem_read(STACK, STACK_SIZE)), sp - STACK + len(stacked)
         if stack[callers:].strip(_PAINT):
-            raise Fault("it overwrites its caller's stack")
+            self._run.breaches.append("it overwrites its caller's stack")
         self._run.status, self._run.dead_stack = signed(uc.reg_read(_register("r0")), 32), stack[:callers]
         self._run.memory = {region: bytes(uc.mem_read(start, end - start)) for start, end, region in self._spans}
         return self._run

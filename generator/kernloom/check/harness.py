@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
@@ -18,13 +19,19 @@ _MOST_SHOWN = 96  # bytes of one buffer
 
 class Failure(CheckError):
     def __init__(self, reason: str, case: Case | None = None, placement: Placement | None = None) -> None:
-        self.reason, self.case = reason, case
+        self.reason, self.case, self.placement = reason, case, placement
         lines = [reason]
         if case:
             lines.append(f"  case: {case.source or 'random'}" + (f" ({placement})" if placement else ""))
             lines += [f"  streamed in pieces of {case.pieces}"] if case.pieces is not None else []
             lines += [f"  {name.rstrip('_')} = {shown(value)}" for name, value in case.inputs.items()]
         super().__init__("\n".join(lines))
+
+    @property
+    def inputs(self) -> dict[str, str | int]:
+        """Buffers are in hex."""
+        values = self.case.inputs.items() if self.case else ()
+        return {name.rstrip("_"): value.hex() if isinstance(value, bytes) else value for name, value in values}
 
 
 def shown(value: bytes | int) -> str:
@@ -44,6 +51,8 @@ def difference(name: str, got: bytes, expected: bytes) -> str:
 class Harness:
     def __init__(self, implementation: Implementation, image: Image) -> None:
         self.implementation, self.image = implementation, image
+        self.warnings: dict[str, Failure] = {}
+        self._breaches = 0
         self.plain = self._emulator()
         self._made = lru_cache(maxsize=4)(self._make)  # a maker has cases of its own, so once is enough here
 
@@ -58,6 +67,10 @@ class Harness:
     def interrupted(self) -> Emulator:
         return self._emulator(interrupts=True)
 
+    @cached_property
+    def _following(self) -> Emulator:
+        return self._emulator(follows=True)
+
     def offered(self, cases: Iterable[Case]) -> list[Case]:
         return [case for case in cases if self.implementation.interface.offers(case.export)]
 
@@ -65,35 +78,77 @@ class Harness:
         symbol = self.implementation.interface.symbol(at or case.export)
         return Failure(f"{symbol} ({self.implementation.name}): {reason}", case, placement)
 
+    def breach(self, failure: Failure, kind: str = "") -> None:
+        """Of a rule that firmware relies on. Someone's own code gets one warning of each kind."""
+        if not self.implementation.is_foreign:
+            raise failure
+        self._breaches += 1
+        self.warnings.setdefault(
+            kind or re.sub(r"`.*` at \S+|-?\d+|(?<=of )\w+", "", failure.reason.partition("): ")[2]), failure
+        )
+
     def _step(self, step: Case, placement: Placement, contexts: dict[str, bytes], emulator: Emulator) -> Run:
         memory = memory_of(step, contexts, self.implementation.context_sizes)
         call = self.implementation.interface.call(step, placement, memory)
         run = emulator.run(call)
+        if run.breaches and not self.implementation.is_foreign:
+            raise Fault(run.breaches[0])
         if call.status is not None and run.status != call.status:
-            raise Fault(f"it returns {run.status}, not {call.status}")
+            if step.export.tag:
+                raise Fault(f"it returns {run.status}, not {call.status}")
+            run.breaches.append(f"it returns {run.status}, not {call.status}")
         for name, region, expected in call.expected:
             if (got := run.memory.get(region, b"")[: len(expected)]) != expected:
-                raise Fault(difference(name, got, expected))
-        contexts |= {kind.context.name: run.memory[call.named[name]] for name, kind in step.export.contexts.items()}
+                if not step.status and name not in step.export.contexts:
+                    raise Fault(difference(name, got, expected))
+                run.breaches.append(difference(name, got, expected))
+        contexts |= {kind.context.name: run.memory[call.places[n][0]] for n, kind in step.export.contexts.items()}
         return run
 
     def _make(self, maker: Export, *inputs: bytes | int) -> dict[str, bytes]:
         contexts: dict[str, bytes] = {}
-        self._step(Case(maker, dict(zip(maker.inputs, inputs, strict=True))), ALIGNED, contexts, self.plain)
+        case = Case(maker, dict(zip(maker.inputs, inputs, strict=True)))
+        for reason in self._step(case, ALIGNED, contexts, self.plain).breaches:
+            self.breach(self.failure(case, reason))
         return contexts
 
-    def runs(self, case: Case, placement: Placement = ALIGNED, emulator: Emulator | None = None) -> list[Run]:
-        """Of each call, once the contexts are made. Raises Failure unless they keep the rules and give its results."""
+    def _runs(self, case: Case, placement: Placement, emulator: Emulator) -> list[Run]:
         runs, contexts = [], dict[str, bytes]()
         for step in steps_of(case):
             try:
                 if step.export in case.export.makers:
                     contexts |= self._made(step.export, *(step.inputs[name] for name in step.export.inputs))
-                else:
-                    runs.append(self._step(step, placement, contexts, emulator or self.plain))
+                    continue
+                runs.append(self._step(step, placement, contexts, emulator))
             except Fault as fault:
                 raise self.failure(case, str(fault), placement, step.export) from None
+            for reason in runs[-1].breaches:
+                self.breach(self.failure(case, reason, placement, step.export))
         return runs
+
+    def runs(self, case: Case, placement: Placement = ALIGNED, emulator: Emulator | None = None) -> list[Run]:
+        """Of each call, once the contexts are made. Raises Failure unless they keep the rules and give its results."""
+        try:
+            return self._runs(case, placement, emulator or self.plain)
+        except Failure as failure:
+            is_bad_argument = case.status and not case.export.tag
+            if not self.implementation.is_foreign or (placement == ALIGNED and not is_bad_argument):
+                raise
+            self.breach(
+                failure, "a bad argument" if is_bad_argument else "in place" * placement.in_place or "placement"
+            )
+            return [Run()] if is_bad_argument else self._runs(case, ALIGNED, emulator or self.plain)
+
+    def is_clean_on(self, case: Case, placement: Placement = ALIGNED) -> bool:
+        """Whether it draws no warning. Raises Failure as `runs` does."""
+        before = self._breaches
+        self.runs(case, placement)
+        return self._breaches == before
+
+    def paths(self, case: Case, placement: Placement) -> list[list[int]]:
+        """The instructions that each call runs, those that make the contexts included."""
+        contexts: dict[str, bytes] = {}
+        return [self._step(step, placement, contexts, self._following).path for step in steps_of(case)]
 
     def traced_steps(self, case: Case) -> list[Run]:
         """Of every call, those that make the contexts included."""

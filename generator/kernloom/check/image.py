@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ from kernloom.elf import open_elf
 from kernloom.output.frames import fill
 
 FLASH, RAM = 0x0800_0000, 0x2000_0000
+_LIBRARY = re.compile(r"mem(cpy|move|set|cmp)|__aeabi_\w+|__\w+[sd]i[234]|__gnu_\w+")
 
 
 @dataclass(eq=False)
@@ -33,6 +35,16 @@ class Image:
     @cached_property
     def lines(self) -> LineTable:
         return LineTable(ELFFile(io.BytesIO(self.elf)))
+
+    def read(self, address: int, size: int) -> bytes:
+        inside = (
+            data[address - start :][:size] for start, data in self.contents.items() if 0 <= address - start < len(data)
+        )
+        return next(inside, b"")
+
+    def is_own(self, address: int) -> bool:
+        """Whether it is the kernel's, and not a routine of the compiler's or the C library's."""
+        return not _LIBRARY.fullmatch(self.functions.get(self.function_at(address) or 0, ""))
 
     def function_at(self, address: int) -> int | None:
         return max((start for start in self.functions if start <= address), default=None)

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from kernloom.boards.description import Board
@@ -60,6 +61,12 @@ class Implementation:
     may_use_ram: bool = False
     settings: Mapping[str, Choice] = field(default_factory=dict)
     timing: Timing | None = None  # that it claims
+    is_foreign: bool = False  # then only a wrong result fails, and any other breach is a warning
+
+    @cached_property
+    def compiled(self) -> Spec:
+        """The spec under this kernel's values of the spec's own knobs."""
+        return load_spec(self.spec.path, self.settings) if self.settings else self.spec
 
     @property
     def exports(self) -> list[Export]:
@@ -73,7 +80,7 @@ class Implementation:
         keep, sources = [self.interface.symbol(export) for export in self.exports], self.sources
         if with_selftest and self.selftest:
             keep, sources = [*keep, self.selftest.stem], [*sources, self.selftest]
-        return build_image(toolchain, self.core.name, sources, [optimisation, "-g1", *self.flags], keep)
+        return build_image(toolchain, self.core.name, sources, [optimisation, "-g", *self.flags], keep)
 
 
 @dataclass
@@ -167,7 +174,9 @@ def _from_sources(sources: Sources) -> Kernel:
     flags = [*(f"-I{folder}" for folder in sources.include), *sources.cflags]
     is_assembly = all(file.suffix != ".c" for file in files)
     own = Implementation("your code", spec, core_to_run(sources.cpu), interface, files, flags, is_assembly)
-    return Kernel(spec, [replace(own, context_sizes=dict.fromkeys(spec.contexts, _ROOM_FOR_A_FOREIGN_CONTEXT))])
+    return Kernel(
+        spec, [replace(own, is_foreign=True, context_sizes=dict.fromkeys(spec.contexts, _ROOM_FOR_A_FOREIGN_CONTEXT))]
+    )
 
 
 def on_board(implementation: Implementation, board: Board) -> Implementation:

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 import kernloom
-from kernloom.cli import board_reports, explore_report, options, reports
+from kernloom.cli import board_reports, explore_report, options, proof_report, reports
 from kernloom.cli.progress import progress_bar
 from kernloom.settings import DEFAULT_KERNELS, DEFAULT_PRESET, PRESETS
 
@@ -133,6 +133,24 @@ def verify_command(vectors: tuple[str, ...], quick: bool, toolchain: str | None,
     _report(as_json, asdict(report), reports.verified(report))
     if report.failure:
         click.echo(f"kernloom: {report.failure.message}", err=True)
+    return int(not report.ok)
+
+
+@kernloom_command.command("prove")
+@options.kernel_options
+@click.option("--portable", is_flag=True, help="Prove a generated folder's C twin, compiled at -O2.")
+@options.toolchain_option
+@options.json_option
+def prove_command(portable: bool, toolchain: str | None, as_json: bool, **kernel: Any) -> int:
+    """Show that the assembled bytes equal the spec for all data, at lengths that reach all of the code.
+
+    KERNEL is a generated folder, or your own files with --spec.
+    """
+    with _working(), progress_bar() as progress:
+        report = kernloom.prove(options.kernel_of(**kernel), portable=portable, toolchain=toolchain, progress=progress)
+    _report(as_json, asdict(report), proof_report.proved(report))
+    for proof in (proof for proof in report.proofs if proof.reason):
+        click.echo("kernloom: " + "\n".join(proof_report.objection(proof)), err=True)
     return int(not report.ok)
 
 

@@ -114,7 +114,5 @@ def verify(
         for one, share in zip(kernels, _share_out(vectors, kernels), strict=True):
             check_kernel(one, share, tools, quick, report.checks)
     except Failure as failure:
-        values = failure.case.inputs.items() if failure.case else ()
-        inputs = {name.rstrip("_"): value.hex() if isinstance(value, bytes) else value for name, value in values}
-        report.ok, report.failure = False, FailingCall(str(failure), inputs)
+        report.ok, report.failure = False, FailingCall(str(failure), failure.inputs)
     return report

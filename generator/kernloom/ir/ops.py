@@ -27,6 +27,7 @@ MEANINGS: dict[str, Callable[..., int]] = {
     "add": lambda bits, a, b: (a + b) & mask(bits),
     "sub": lambda bits, a, b: (a - b) & mask(bits),
     "mul": lambda bits, a, b: (a * b) & mask(bits),
+    "udiv": lambda bits, a, b: a // b if b else 0,
     "shl": lambda bits, a, n: (a << n % bits) & mask(bits),
     "shr": lambda bits, a, n: a >> n % bits,
     "sar": lambda bits, a, n: (signed(a, bits) >> n % bits) & mask(bits),

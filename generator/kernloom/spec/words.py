@@ -62,7 +62,7 @@ FLAG = WordType("condition", nodes.FLAG)
 def apply(op: str, type: WordType, *operands: Word) -> Value:
     values = [operand.value for operand in operands]
     for value in values:
-        if value.__class__ is Node:
+        if value.__class__ is not int:
             return current().operation(op, operands, nodes.FLAG if op in COMPARISONS else type.ir)
     return MEANINGS[op](type.ir.bits, *values)
 

@@ -18,6 +18,7 @@ class Core:
     name: str
     pipeline: Pipeline
     features: frozenset[str]
+    variable_time: frozenset[str]  # the instructions that end early for some operands
 
     @property
     def conditions(self) -> list[str]:
@@ -43,12 +44,18 @@ def _three_stages(slow: Mapping[str, int]) -> Pipeline:
 
 
 _DIVISION = {"udiv": 12, "sdiv": 12}
-_M3_MULTIPLIES = {"mla": 2, "mls": 2, "umull": 5, "smull": 5, "umlal": 7, "smlal": 7}
+_LONG_MULTIPLIES = {"umull": 5, "smull": 5, "umlal": 7, "smlal": 7}
+_M3_MULTIPLIES = {"mla": 2, "mls": 2, **_LONG_MULTIPLIES}
 
 CORES = {
     core.name: core
     for core in (
-        Core("cortex-m3", _three_stages(_DIVISION | _M3_MULTIPLIES), frozenset()),
-        Core("cortex-m4", _three_stages(_DIVISION), frozenset({"dsp"})),
+        Core(
+            "cortex-m3",
+            _three_stages(_DIVISION | _M3_MULTIPLIES),
+            frozenset(),
+            frozenset({*_DIVISION, *_LONG_MULTIPLIES}),
+        ),
+        Core("cortex-m4", _three_stages(_DIVISION), frozenset({"dsp"}), frozenset(_DIVISION)),
     )
 }

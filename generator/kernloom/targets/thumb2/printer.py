@@ -15,7 +15,7 @@ from kernloom.targets.thumb2.table import FORMS
 from kernloom.text import comment_text
 
 _FEWEST_USES_FOR_AN_ALIAS = 3
-_OTHER_MNEMONICS = "adr bfc bkpt blx clz cpy dbg it[te]* ldm mls neg pld pop push rbit rrx sel sev stm svc swp yield"
+_OTHER_MNEMONICS = "adr bkpt blx cpy dbg it[te]* ldm neg pld pop push rrx sel sev stm svc swp yield"
 _CONDITION = "|".join([*CONDITIONS, "cs", "cc", "al"])
 # What an assembler or the preprocessor already knows by such a name: registers, mnemonics and macros.
 _BUILT_IN = re.compile(

@@ -1,4 +1,4 @@
-"""The Thumb-2 instruction table. The selector, the DSL, the size model and the simulator all read it."""
+"""The Thumb-2 instruction table. The selector, the DSL, the size model, the simulator and the prover all read it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from typing import Any
 
 from kernloom.machine.code import InFrame, Instruction
@@ -104,6 +105,53 @@ def _arithmetic_and_logic() -> Iterator[Form]:
     yield _form("mla", *binary, SOURCE, SOURCE, meaning=lambda w, a, b, c: w("add", w("mul", a, b), c))
 
 
+def _magnitude(w: Any, a: Any, sign: Any) -> Any:
+    return w("sub", w("xor", a, sign), sign)
+
+
+def _signed_quotient(w: Any, a: Any, b: Any) -> Any:
+    signs = w("sar", a, 31), w("sar", b, 31)
+    return _magnitude(w, w("udiv", _magnitude(w, a, signs[0]), _magnitude(w, b, signs[1])), w("xor", *signs))
+
+
+def _leading_zeros(w: Any, a: Any) -> Any:
+    zeros = w("select", w("eq", a, 0), 1, 0)
+    for distance in (16, 8, 4, 2, 1):
+        is_clear = w("eq", w("shr", a, 32 - distance), 0)
+        zeros, a = w("add", zeros, w("select", is_clear, distance, 0)), w("select", is_clear, w("shl", a, distance), a)
+    return zeros
+
+
+def _reversed_bits(w: Any, a: Any) -> Any:
+    for distance, mask in ((1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F)):
+        a = w("or", w("and", w("shr", a, distance), mask), w("shl", w("and", a, mask), distance))
+    return w("bswap", a)
+
+
+def _only_from_compilers() -> Iterator[Form]:
+    """The selector has no use for these, but the checks meet them in compiled C."""
+    binary, rotation = (RESULT, SOURCE), Role("ror by 8, 16 or 24", lambda x: x in [("ror", n) for n in (8, 16, 24)])
+    yield _form("mls", *binary, SOURCE, SOURCE, meaning=lambda w, a, b, c: w("sub", c, w("mul", a, b)))
+    yield _form("udiv", *binary, SOURCE, meaning=lambda w, a, b: w("udiv", a, b))
+    yield _form("sdiv", *binary, SOURCE, meaning=_signed_quotient)
+    yield _form("clz", *binary, meaning=_leading_zeros)
+    yield _form("rbit", *binary, meaning=_reversed_bits)
+    yield _form("revsh", *binary, meaning=lambda w, a: w("sar", w("bswap", a), 16), shorts=_TWO_LOW)
+    clear = lambda w, d, start, width: _inserted(w, d, 0, (1 << width) - 1 << start)  # noqa: E731
+    yield _form("bfc", UPDATED, number(0, 31), number(1, 32), meaning=clear)
+    for (letter, op), (suffix, bits) in product((("u", "shr"), ("s", "sar")), (("b", 8), ("h", 16))):
+        extend = lambda w, a, b, op=op, bits=bits: w("add", a, _field(w, op, b, 0, bits))  # noqa: E731
+        for rotated in ((), (rotation,)):
+            yield _form(f"{letter}xta{suffix}", *binary, SOURCE, *rotated, meaning=extend, feature="dsp")
+    for (first, x), (second, y) in product((("b", 0), ("t", 16)), repeat=2):
+
+        def times(w: Any, a: Any, b: Any, c: Any = 0, x: int = x, y: int = y) -> Any:
+            return w("add", w("mul", _field(w, "sar", a, x, 16), _field(w, "sar", b, y, 16)), c)
+
+        yield _form(f"smul{first}{second}", *binary, SOURCE, meaning=times, feature="dsp")
+        yield _form(f"smla{first}{second}", *binary, SOURCE, SOURCE, meaning=times, feature="dsp")
+
+
 def _shifted_by_register(w: Any, op: str, a: Any, n: Any) -> Any:
     is_within = w("ltu", w("and", n, 0xFF), 32 if op != "ror" else 256)
     return w("select", is_within, w(op, a, n), w("sar", a, 31) if op == "sar" else 0)
@@ -168,7 +216,13 @@ def _stack_and_branches() -> Iterator[Form]:
 
 
 FORMS: dict[str, list[Form]] = defaultdict(list)
-for _row in (*_arithmetic_and_logic(), *_shifts_and_fields(), *_memory(), *_stack_and_branches()):
+for _row in (
+    *_arithmetic_and_logic(),
+    *_shifts_and_fields(),
+    *_only_from_compilers(),
+    *_memory(),
+    *_stack_and_branches(),
+):
     FORMS[_row.mnemonic].append(_row)
 FORMS = dict(FORMS)
 

@@ -1,0 +1,151 @@
+"""Chooses a few cases that between them take every branch of a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, product
+from random import Random
+
+from kernloom.check.calls import ALIGNED, Placement
+from kernloom.check.decode import Disassembly
+from kernloom.check.harness import Harness
+from kernloom.check.plan import PLACEMENTS
+from kernloom.spec.arguments import Length, Number
+from kernloom.spec.cases import forged, random_case, streamed_length, typical_numbers
+from kernloom.spec.model import Case, Export
+
+Edge = tuple[int, int]
+_EVERY_BYTE, _FEWEST_COUNTS = 65, 9
+_STREAMED_BYTES = 41
+_LONGEST_GUESS = 4100  # bytes
+
+
+@dataclass(eq=False)
+class Trial:
+    case: Case
+    placement: Placement
+    instructions: int = 0
+    covers: frozenset[int | Edge] = field(default_factory=frozenset)  # addresses, and the edges of jumps
+
+
+def _destinations(address: int, code: Disassembly, is_conditional: bool) -> list[int]:
+    """Where a jump can go, as far as its own bytes say."""
+    decoded, words = code[address], code[address].text.split()
+    following, name = address + decoded.timed.size, decoded.timed.mnemonic
+    if name in ("tbb", "tbh") and words[1].startswith("[pc"):
+        size, found = 1 + (name == "tbh"), list[int]()
+        while (entry := following + size * len(found)) + size <= min(found, default=entry + size):
+            found.append(following + 2 * int.from_bytes(code.image.read(entry, size), "little"))
+            if found[-1] <= entry:  # padding
+                return found[:-1]
+        return found
+    is_conditional |= name in ("cbz", "cbnz") or (name == "b" and words[0].removesuffix(".w") != "b")
+    target = [int(words[-1].lstrip("#"), 0)] if name in ("b", "cbz", "cbnz") else []
+    return target + [following] * is_conditional
+
+
+def gaps_in(covered: Set[int | Edge], code: Disassembly) -> tuple[list[int], list[Edge]]:
+    """The instructions next to covered ones that never ran, and the jumps that went only one way.
+
+    A library's routines do not count: they have paths for far more than a kernel asks of them.
+    """
+    conditional: set[int] = set()
+    for address in (x for x in covered if isinstance(x, int) and code[x].timed.kind == "it"):
+        for _ in code[address].text.split()[0][1:]:
+            conditional.add(address := address + code[address].timed.size)
+    jumps = [x for x in covered | conditional if isinstance(x, int) and code[x].may_jump and code.image.is_own(x)]
+    edges = sorted((x, to) for x in jumps for to in _destinations(x, code, x in conditional) if (x, to) not in covered)
+    unreached = sorted({x for x in conditional if code.image.is_own(x)}.union(to for _, to in edges) - covered)
+    return unreached, [edge for edge in edges if edge[1] in covered]
+
+
+def _unit(export: Export, name: str) -> int:
+    return max((kind.unit for kind in export.buffers.values() if kind.length == name), default=1)
+
+
+def _usual_values(export: Export, name: str) -> list[int]:
+    if isinstance(kind := export.data[name], Number):
+        return [*kind.valid[:64], kind.valid[-1], *(n for n in (kind.valid.start - 1, kind.valid.stop) if n >= 0)]
+    return list(range(max(_EVERY_BYTE // _unit(export, name), _FEWEST_COUNTS) + 1))
+
+
+def _constants_near(address: int, code: Disassembly) -> set[int]:
+    """Those that the instructions just before `address` name. A length that is compared with one may be the way in."""
+    texts = [
+        code[before].text for before in range(address - 16, address, 2) if before in code and not code[before].may_jump
+    ]
+    return {abs(int(word.strip("#,]!"), 0)) for text in texts for word in text.split() if word.startswith("#")}
+
+
+class Coverage:
+    def __init__(self, harness: Harness) -> None:
+        self._harness, self._code, self._random = harness, harness.plain.disassembly, Random(0)
+        self.trials: list[Trial] = []
+        self.covered: set[int | Edge] = set()
+
+    def _try(self, case: Case, placement: Placement = ALIGNED) -> None:
+        """Raises Failure if it gives a wrong result."""
+        placement = placement if self._harness.is_clean_on(case, placement) else ALIGNED
+        covers, paths = set[int | Edge](), self._harness.paths(case, placement)
+        for path in paths:
+            covers.update(path, (edge for edge in set(pairwise(path)) if self._code[edge[0]].may_jump))
+        self.trials.append(Trial(case, placement, sum(map(len, paths)), frozenset(covers)))
+        self.covered |= covers
+
+    def _try_numbers(self, export: Export, numbers: dict[str, int]) -> None:
+        case = random_case(export, numbers, self._random, longest_direct=0)
+        if case.status and not self._harness.is_clean_on(case):  # someone's own code need not check its arguments
+            return
+        self._try(case, PLACEMENTS[len(self.trials) % len(PLACEMENTS)])
+        if export.tag:
+            self._try(forged(case, 0))
+        if export.streaming and (length := streamed_length(case)) <= _STREAMED_BYTES:
+            first = self._random.randint(0, length)
+            self._try(replace(case, pieces=[first, length - first], source="streamed"))
+
+    def _usual_numbers(self, export: Export) -> Iterator[dict[str, int]]:
+        smallest = {name: _usual_values(export, name)[0] for name in export.numbers}
+        yield from (smallest, typical_numbers(export, 39))
+        for name in export.numbers:
+            yield from (smallest | {name: value} for value in _usual_values(export, name)[1:])
+
+    def _gaps_near(self, export: Export) -> list[int]:
+        """The gaps that this export comes to the edge of, and that no other fills."""
+        near = {x for trial in self.trials if trial.case.export is export for x in trial.covers}
+        unreached, one_sided = gaps_in(near, self._code)
+        open_edges = [source for source, to in one_sided if (source, to) not in self.covered]
+        return open_edges + [address for address in unreached if address not in self.covered]
+
+    def _further_numbers(self, export: Export) -> Iterator[dict[str, int]]:
+        """Longer inputs, only while there is a gap: those that the spec names, and those that the code tests for."""
+        if not (gaps := self._gaps_near(export)):
+            return
+        jumps = [x for x in self.covered if isinstance(x, int) and self._code[x].may_jump]
+        gaps += [x for x in jumps if not set(gaps).isdisjoint(_destinations(x, self._code, False))]
+        constants = {n for address in gaps for n in _constants_near(address, self._code)}
+        for name, kind in export.data.items():
+            guesses = (
+                {*kind.also, *(guess for n in constants for guess in (n - 1, n, n + 1, 2 * n + 1))}
+                if isinstance(kind, Length)
+                else ()
+            )
+            for value in sorted(guesses):
+                is_new = _usual_values(export, name)[-1] < value <= _LONGEST_GUESS // _unit(export, name)
+                if is_new and self._gaps_near(export):
+                    yield typical_numbers(export, 1) | {name: value}
+
+    def explore(self, progress: Callable[[int, int], None] = lambda done, total: None) -> None:
+        exports = [export for export in self._harness.implementation.exports if export.stands_alone]
+        for done, (numbers_of, export) in enumerate(product((self._usual_numbers, self._further_numbers), exports)):
+            progress(done, 2 * len(exports))
+            for numbers in numbers_of(export):
+                self._try_numbers(export, numbers)
+
+    def chosen(self) -> list[Trial]:
+        """Greedily, by what a trial adds for its length."""
+        left, chosen = set(self.covered), []
+        while left:
+            chosen.append(max(self.trials, key=lambda trial: len(left & trial.covers) / (trial.instructions + 1000)))
+            left -= chosen[-1].covers
+        return chosen

@@ -1,0 +1,210 @@
+"""Proves one case: the same calls at the same lengths, for all data, along every path that data can take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from kernloom.check.calls import Placement
+from kernloom.check.decode import disassembly_of
+from kernloom.check.harness import Harness
+from kernloom.errors import KernloomError
+from kernloom.proof.lemmas import Doubt, Effort, Lemmas
+from kernloom.proof.matching import Matcher
+from kernloom.spec.arguments import Wipes
+from kernloom.spec.model import Case
+from kernloom.symbolic.calls import Caller, Outcome, Step, run_spec, steps_with
+from kernloom.symbolic.lanes import spread
+from kernloom.symbolic.memory import Cell, Memory, OutOfBounds, Unsupported, cells_of, word_of
+from kernloom.symbolic.paths import Path
+from kernloom.symbolic.processor import Fault, Processor
+from kernloom.symbolic.spec_engine import SpecEngine
+from kernloom.symbolic.terms import Term, Terms, Value, lanes_of
+
+MOST_PATHS = 400
+_RESULT = Effort(terms=4000, refutations=12, seconds=20)
+_FEASIBILITY = Effort(terms=150, refutations=2, seconds=2)
+
+
+class _Fork(KernloomError):
+    def __init__(self, condition: Term) -> None:
+        self.condition = condition
+
+
+class _Forking(Path):
+    def decide(self, condition: Term) -> bool:
+        upright, is_inverted = self.terms.upright(condition)
+        known = upright if isinstance(upright, int) else self.terms.facts.get(upright)
+        if known is None:
+            assert isinstance(upright, Term)
+            raise _Fork(upright)
+        return bool(known) != is_inverted
+
+
+class _Cutting(Processor):
+    matcher: Matcher
+    strays: dict[int, str] | None = None  # where someone's own code reads past its buffers
+
+    def settled(self, value: Value) -> Value:
+        return self.matcher.settled(value)
+
+    def load(self, address: Value, size: int) -> Value:
+        try:
+            return super().load(address, size)
+        except OutOfBounds as error:
+            if self.strays is None or not isinstance(address, int):
+                raise
+            self.strays.setdefault(self.address, str(error))
+        return word_of(self.terms, [self._byte(address + i) for i in range(size)])
+
+    def _byte(self, address: int) -> Cell:
+        try:
+            return self.memory.cells(address, 1)[0]
+        except OutOfBounds:
+            return self.terms.unknown(address, 8), 0
+
+
+class Objection(Exception):
+    """The case could not be proved."""
+
+    def __init__(
+        self,
+        reason: str,
+        address: int | None = None,
+        sides: tuple[Value, Value] | None = None,
+        doubt: Doubt | None = None,
+    ) -> None:
+        """With no `sides`, it breaks a rule on this path. With no `doubt`, those differ on a sample."""
+        self.reason, self.address, self.sides, self.doubt = reason, address, sides, doubt
+
+
+@dataclass
+class Claim:
+    harness: Harness
+    case: Case
+    placement: Placement
+    lemmas: Lemmas
+    terms: Terms = field(default_factory=Terms)
+    executed: set[int] = field(default_factory=set)
+    edges: set[tuple[int, int]] = field(default_factory=set)
+    warnings: dict[int, str] = field(default_factory=dict)
+    paths: int = 0
+
+    def __post_init__(self) -> None:
+        self.matcher = Matcher(self.terms, self.lemmas)
+        self.terms.on_made = self.matcher.note_in_spec
+        self.unknowns = {
+            name: self._unknowns(name) for name in self.case.export.inputs if name in self.case.export.buffers
+        }
+        self.given: Value = 1  # what the present path assumes
+        self.right: list[Value] = []  # the results that have been proved
+
+    def _unknowns(self, name: str) -> list[Term]:
+        """One for each element. The first sample is the case's own data."""
+        size, data = self.case.export.buffers[name].element.size, self.case.inputs[name]
+        assert isinstance(data, bytes)
+        elements = [self.terms.unknown((name, i), 8 * size) for i in range(0, len(data), size)]
+        for position, element in enumerate(elements):
+            element.lanes[0] = int.from_bytes(data[size * position :][:size], "little")
+        return elements
+
+    def _steps(self) -> list[Step]:
+        sizes = {name: self.case.export.buffers[name].element.size for name in self.unknowns}
+        inputs = {
+            name: [c for term in terms for c in cells_of(term, sizes[name])] for name, terms in self.unknowns.items()
+        }
+        return list(steps_with(self.case, inputs))
+
+    def samples_on_path(self) -> np.ndarray:  # type: ignore[type-arg, unused-ignore]
+        return spread(lanes_of(self.given)) != 0  # type: ignore[no-any-return]
+
+    def _require(self, name: str, got: Value, wanted: Value) -> None:
+        got = self.matcher.settled(got)
+        if got != wanted:
+            if np.any((lanes_of(got) != lanes_of(wanted)) & self.samples_on_path()):
+                raise Objection(f"{name} differs", sides=(got, wanted))
+            if self.matcher.is_lost(got):
+                raise Objection(f"{name} may differ", sides=(got, wanted), doubt=Doubt(False, False))
+            is_general = not np.any(lanes_of(got) != lanes_of(wanted))
+            doubt = self.lemmas.doubt(got, wanted, _RESULT) if is_general else Doubt(False, False)
+            if doubt and self.given != 1:
+                doubt = self.lemmas.doubt(got, wanted, _RESULT, self.given)
+            if doubt:
+                raise Objection(f"{name} may differ", sides=(got, wanted), doubt=doubt)
+        self.right += [got, wanted]
+
+    def _require_cells(self, name: str, got: Sequence[Cell], wanted: Sequence[Cell], size: int) -> None:
+        for start in range(0, len(wanted), size):
+            if (mine := got[start : start + size]) != (theirs := wanted[start : start + size]):
+                self._require(f"{name} at byte {start}", word_of(self.terms, mine), word_of(self.terms, theirs))
+
+    def _call(self, caller: Caller, processor: Processor, step: Step, outcome: Outcome) -> None:
+        export, own = step.case.export, self.harness.implementation
+        status = None if outcome.status is None else processor.path.number(outcome.status)
+        call, contents, lost = caller.call(step, self.placement)
+        if lost and not own.is_foreign:
+            raise Objection(f"it does not preserve {lost[0]}")
+        if call.status is not None and (export.tag or not own.is_foreign):
+            self._require("the status", processor.registers[0], status or 0)
+        if status and (own.is_foreign or not own.prefix):  # of a refusal, the others promise only the status
+            return
+        for name, cells in outcome.buffers.items():
+            region, offset = call.places[name]
+            if status and not export.tag:  # nothing was written
+                cells = step.inputs.get(name) or [
+                    (self.terms.unknown(caller.address_of(region) + i, 8), 0) for i in range(len(cells))
+                ]
+            size = min(export.buffers[name].element.size, 4)
+            self._require_cells(name.rstrip("_"), contents[region][offset:][: len(cells)], cells, size)
+        for name, region, data in call.expected:
+            is_wiped = isinstance(export.contexts.get(name), Wipes) and not status and not own.is_foreign
+            if is_wiped or all(region is not place for place, _ in call.places.values()):
+                self._require_cells(name, contents[region], list(data), 4)
+
+    def _path(self) -> None:
+        terms, own, image, steps = self.terms, self.harness.implementation, self.harness.image, self._steps()
+        path, terms.on_made = _Forking(terms), self.matcher.note_in_spec
+        outcomes = run_spec(SpecEngine(path), own, steps)
+        for outcome in outcomes:
+            path.number(outcome.status or 0)
+        terms.on_made, terms.origin = self.matcher.note_in_code, None
+        memory = Memory(terms, 32, lambda address: terms.unknown(address, 8))
+        processor = _Cutting(path, disassembly_of(image), memory, own.is_strict)
+        processor.matcher, processor.strays = self.matcher, self.warnings if own.is_foreign else None
+        processor.executed, processor.edges = self.executed, self.edges
+        caller = Caller(processor, own, image, lambda name: terms.unknown(name, 32))
+        try:
+            for step, outcome in zip(steps, outcomes, strict=True):
+                self._call(caller, processor, step, outcome)
+        except (Fault, OutOfBounds) as error:
+            raise Objection(str(error), processor.address) from None
+        except Unsupported as error:
+            raise Unsupported(f"{error} ({disassembly_of(image).describe(processor.address)})") from None
+
+    def _feasible(self, facts: dict[Term, int]) -> bool:
+        """A path that cannot be ruled out is taken."""
+        self.terms.facts, self.terms.on_made = {}, None
+        literals = (self.terms.op("xor", 1, condition, value ^ 1) for condition, value in facts.items())
+        self.given = reduce(lambda a, b: self.terms.op("and", 1, a, b), [1, *literals])
+        return (
+            len(facts) < 2 or bool(self.samples_on_path().any()) or bool(self.lemmas.doubt(self.given, 0, _FEASIBILITY))
+        )
+
+    def prove(self) -> None:
+        """Raises Objection or Unsupported. Each fork starts the case again, with its condition known from the start."""
+        pending: list[dict[Term, int]] = [{}]
+        while pending:
+            if not self._feasible(facts := pending.pop()):
+                continue
+            self.terms.facts = facts
+            try:
+                self._path()
+                self.paths += 1
+            except _Fork as fork:
+                first = int(fork.condition.lanes[0])
+                pending += [facts | {fork.condition: value} for value in (first ^ 1, first)]
+            if self.paths + len(pending) > MOST_PATHS:
+                raise Unsupported(f"data can take it along more than {MOST_PATHS} paths")

@@ -1,0 +1,31 @@
+"""A cone is a few terms, cut loose from the graph: its leaves may take any value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from kernloom.symbolic.terms import Term, Value
+
+T = TypeVar("T")
+
+
+@dataclass
+class Cone:
+    """It claims that its two sides are equal wherever `given` holds."""
+
+    sides: tuple[Value, Value]
+    given: Value
+    inner: Sequence[Term]  # each after its operands
+    leaves: Sequence[Term]
+
+    def evaluate(
+        self, leaves: Mapping[Term, T], constant: Callable[[int], T], apply: Callable[[Term, list[T]], T]
+    ) -> tuple[T, T, T]:
+        """Both sides and the condition, in any kind of value."""
+        values = dict(leaves)
+        for term in self.inner:
+            values[term] = apply(term, [constant(arg) if isinstance(arg, int) else values[arg] for arg in term.args])
+        first, second, given = (constant(x) if isinstance(x, int) else values[x] for x in (*self.sides, self.given))
+        return first, second, given

@@ -1,0 +1,167 @@
+"""Proves two terms equal from as little of the graph below them as will do.
+
+A cone grows from the two terms until it holds with free leaves. Rounds repeat, so the same shape comes again and
+again. Shapes are kept in a tree that the growth walks down, and each is decided once.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernloom.proof.comparators import is_proved_by_zeros_and_ones
+from kernloom.proof.cones import Cone
+from kernloom.proof.polynomials import is_proved_by_polynomials
+from kernloom.proof.solver import TimedOut, counterexample
+from kernloom.symbolic import lanes
+from kernloom.symbolic.terms import COMPARATORS, Term, Value
+
+_FIRST, _SECOND, _BOTH = 1, 2, 3
+_ALWAYS_SAMPLED = 48  # terms; a larger cone is tried only where both sides meet, and as it doubles
+_GROWTH = 1.6
+
+
+class Effort(NamedTuple):
+    terms: int
+    refutations: int  # by the solver, of cones that were too small
+    seconds: float  # for each
+
+
+@dataclass(slots=True)
+class _Shape:
+    grown: dict[tuple[Any, ...], _Shape] = field(default_factory=dict)
+    verdict: str = ""  # "proved", "too small", "refuted" or "timed out"; empty until it is tried
+    seconds: float = 0
+
+
+class Doubt(NamedTuple):
+    """Why a lemma failed."""
+
+    is_refuted: bool  # the last cone that was tried fails for some values of its leaves
+    has_met: bool  # and both of its sides start from the same leaves
+
+
+class _Growth:
+    """Opens first what only one side has reached, the newest first, so that the sides meet.
+
+    Where something cancels they never do. Then it is better to open both sides evenly, the nearest first.
+    """
+
+    def __init__(self, sides: tuple[Value, Value], given: Value, is_even: bool) -> None:
+        self._sides, self._given, self._is_even = sides, given, is_even
+        self._slots: dict[Term, int] = {}
+        self._reach: dict[Term, int] = {}  # of the leaves
+        self._queue: list[tuple[int, int, int, Term]] = []
+        self._unshared = 0  # leaves that could be opened
+        self.inner: list[Term] = []
+        self.root = (
+            self._mention(sides[0], _FIRST, 0),
+            self._mention(sides[1], _SECOND, 0),
+            self._mention(given, _SECOND, 0),
+        )
+
+    def _mention(self, value: Value, side: int, depth: int) -> Any:
+        if isinstance(value, int):
+            return value
+        if (slot := self._slots.get(value)) is None:
+            slot = self._slots[value] = len(self._slots)
+            self._reach[value] = 0
+        if (before := self._reach.get(value, _BOTH)) | side != before:
+            reach = self._reach[value] = before | side
+            if value.args:
+                self._unshared += (reach != _BOTH) - (before != 0)
+                heappush(self._queue, (depth if self._is_even else reach == _BOTH, -value.index, reach, value))
+        return slot, value.possible
+
+    @property
+    def has_met(self) -> bool:
+        return not self._unshared
+
+    def grow(self) -> tuple[Any, ...] | None:
+        """Opens one leaf, and says how that changed the shape."""
+        while self._queue:
+            depth, _, reach, term = heappop(self._queue)
+            if self._reach.get(term) == reach:
+                del self._reach[term]
+                self._unshared -= reach != _BOTH
+                self.inner.append(term)
+                depth += term.op != "wires"
+                return self._slots[term], term.op, term.attr, *[self._mention(arg, reach, depth) for arg in term.args]
+        return None
+
+    def cone(self) -> Cone:
+        return Cone(self._sides, self._given, sorted(self.inner, key=lambda term: term.index), list(self._reach))
+
+
+class Lemmas:
+    def __init__(self) -> None:
+        self._shapes, self._random = _Shape(), np.random.default_rng(1)
+        self.uses = 0
+        self.methods = Counter[str]()  # how many shapes each has proved
+
+    def _holds_on_samples(self, cone: Cone) -> bool:
+        samples = self._random.integers(0, 2**64 - 1, (len(cone.leaves), lanes.LANES), np.uint64, True)
+        # Comparisons and carries need equal, extreme and nearly equal values.
+        samples[:, :2], samples[:, 2:4] = (0, 2**64 - 1), samples[:1, 2:4]
+        samples[:, 4:20] *= self._random.random((len(cone.leaves), 16)) * max(len(cone.leaves), 2) < 1
+        leaves = {leaf: row & leaf.possible for leaf, row in zip(cone.leaves, samples, strict=True)}
+        first, second, given = cone.evaluate(leaves, int, lambda term, args: lanes.MEANINGS[term.op](term.attr, *args))
+        return not np.any((first != second) & (given != 0))
+
+    def _decide(self, cone: Cone, seconds: float) -> str:
+        if not self._holds_on_samples(cone):
+            return "too small"
+        for method, is_proved in (
+            ("polynomials", is_proved_by_polynomials),
+            ("comparators", is_proved_by_zeros_and_ones),
+        ):
+            if is_proved(cone):
+                self.methods[method] += 1
+                return "proved"
+        try:
+            if counterexample(cone, seconds) is not None:
+                return "refuted"
+        except TimedOut:
+            return "timed out"
+        self.methods["Bitwuzla"] += 1
+        return "proved"
+
+    def doubt(self, first: Value, second: Value, effort: Effort, given: Value = 1) -> Doubt | None:
+        """None if they are equal for all inputs for which `given` holds."""
+        if first == second or given == 0:
+            return None
+        doubts = []
+        for terms, is_even in product((min(_ALWAYS_SAMPLED, effort.terms), effort.terms), (False, True)):
+            if not (doubt := self._grown(_Growth((first, second), given, is_even), effort._replace(terms=terms))):
+                return None
+            doubts.append(doubt)
+        return max(doubts)
+
+    def _grown(self, growth: _Growth, effort: Effort) -> Doubt | None:
+        failures, due, found = 0, 0.0, Doubt(False, False)
+        shape = self._shapes
+        change: tuple[Any, ...] | None = growth.root
+        while change and len(growth.inner) <= effort.terms:
+            shape = shape.grown.get(change) or shape.grown.setdefault(change, _Shape())
+            if not shape.verdict or (shape.verdict == "timed out" and shape.seconds < effort.seconds):
+                size = len(growth.inner)
+                # A network is only worth trying whole: the solver is slow on part of one.
+                is_network = size > 8 and growth.inner[-1].op in COMPARATORS
+                if growth.has_met or (size >= due and not is_network):
+                    shape.verdict, shape.seconds = self._decide(growth.cone(), effort.seconds), effort.seconds
+                    due = size * _GROWTH if size > _ALWAYS_SAMPLED or shape.verdict != "too small" else due
+            if shape.verdict == "proved":
+                self.uses += 1
+                return None
+            if shape.verdict in ("refuted", "timed out"):
+                is_refuted = shape.verdict == "refuted"
+                found = Doubt(True, growth.has_met or found.has_met) if is_refuted else found
+                if (failures := failures + 1) >= effort.refutations or not is_refuted:
+                    break
+            change = growth.grow()
+        return found

@@ -1,0 +1,122 @@
+"""Finds where the code's values are the spec's, by their bits on random inputs, and proves each such guess.
+
+A value that is proved is replaced by the spec's own bits. That is the cut: the next lemma starts from there.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from kernloom.proof.lemmas import Doubt, Effort, Lemmas
+from kernloom.symbolic import wires
+from kernloom.symbolic.lanes import LANES, signatures
+from kernloom.symbolic.terms import COMPARATORS, Term, Terms, Value
+
+_GUESS = Effort(terms=600, refutations=4, seconds=5)
+_FEWEST_CHANGES = 5  # among the lanes, for a bit to be told from others by them
+_MOST_CANDIDATES = 4
+_MOST_SUSPECTS = 4
+_ANCHOR_DEPTH = 30
+
+
+class Suspect(NamedTuple):
+    """A value that equals the spec's on every sample, and yet could not be proved to."""
+
+    value: Term
+    wanted: Value
+    doubt: Doubt
+
+
+class Matcher:
+    def __init__(self, terms: Terms, lemmas: Lemmas) -> None:
+        self._terms, self._lemmas = terms, lemmas
+        self.of_spec: set[Term] = set()
+        self.reused: set[Term] = set()  # those of the spec that the code makes in the very same way
+        self.matched: dict[Term, Value] = {}
+        self._suspects: dict[Value, tuple[Suspect, ...]] = {}  # that each value is made from, the first first
+        self._anchors: dict[Value, int] = {}  # how far into the spec the values are that it is made from
+        self._unindexed: list[Term] = []
+        self._bits: dict[int, list[tuple[Term, int]]] = defaultdict(list)
+        self._words: dict[bytes, list[Term]] = defaultdict(list)
+
+    def note_in_spec(self, term: Term) -> None:
+        if term not in self.of_spec:
+            self.of_spec.add(term)
+            if term.op != "wires":
+                self._unindexed.append(term)
+                self._anchors[term] = term.index
+
+    def note_in_code(self, term: Term) -> None:
+        if term in self.of_spec:
+            self.reused.add(term)
+        elif self._suspects and (inherited := max((self.suspects_of(arg) for arg in term.args), key=len, default=())):
+            self._suspects.setdefault(term, inherited)
+
+    def suspects_of(self, value: Value) -> tuple[Suspect, ...]:
+        return self._suspects.get(value, ())
+
+    def is_lost(self, value: Value) -> bool:
+        """One wrong guess may be a coincidence. After several in a row, all that follows would fail as well."""
+        return len(self.suspects_of(value)) >= _MOST_SUSPECTS
+
+    def _anchor(self, value: Value, depth: int = 0) -> int:
+        if value not in self._anchors and isinstance(value, Term) and depth < _ANCHOR_DEPTH:
+            self._anchors[value] = max((self._anchor(arg, depth + 1) for arg in value.args), default=0)
+        return self._anchors.get(value, 0)
+
+    def _index(self) -> None:
+        for term in self._unindexed:
+            if term.possible == 1 or term.op in COMPARATORS:
+                self._words[(term.lanes ^ term.lanes[0]).tobytes()].append(term)
+            if term.op not in COMPARATORS:  # their top bits are too alike
+                for bit, signature in enumerate(signatures(term.lanes, term.possible.bit_length())):
+                    if _FEWEST_CHANGES <= signature.bit_count() <= LANES - _FEWEST_CHANGES:
+                        self._bits[signature].append((term, bit))
+        self._unindexed.clear()
+
+    def _guess_by_bits(self, value: Term) -> Value | None:
+        """Bits that differ only by a rare carry look alike. Of those, it takes the nearest to where the code is."""
+        codes, sources, first = [], dict[Term, int](), int(value.lanes[0])
+        for position, signature in enumerate(signatures(value.lanes, value.possible.bit_length())):
+            if not signature:
+                codes.append(first >> position & 1)
+                continue
+            if not (owners := self._bits.get(signature)):
+                return None
+            anchor = self._anchor(value) if len(owners) > 1 else 0
+            term, bit = min(owners, key=lambda owner: abs(owner[0].index - anchor)) if anchor else owners[0]
+            is_inverted = (first >> position ^ int(term.lanes[0]) >> bit) & 1
+            codes.append(wires.code_of(sources.setdefault(term, len(sources)), bit) | is_inverted)
+        return (
+            self._terms.wired(wires.pattern_of(tuple(codes)), list(sources), lambda: value.lanes) if sources else None
+        )
+
+    def _guesses_by_word(self, value: Term) -> list[Value]:
+        """For a condition, or an element of a sort."""
+        alike = self._words.get((value.lanes ^ value.lanes[0]).tobytes(), [])
+        nearest = sorted(alike, key=lambda term: abs(term.index - self._anchor(value)))[:_MOST_CANDIDATES]
+        differences = [(term, int(value.lanes[0] ^ term.lanes[0])) for term in nearest]
+        return [self._terms.op("xor", 1, term, bit) for term, bit in differences if bit <= (value.possible == 1)]
+
+    def _match(self, value: Term) -> Value:
+        self._index()
+        for word in self._guesses_by_word(value):
+            if not self._lemmas.doubt(value, word, _GUESS):
+                return word
+        if (guess := self._guess_by_bits(value)) is None:
+            return value
+        if not (doubt := self._lemmas.doubt(value, guess, _GUESS)):
+            return guess
+        self._suspects[value] = (*self.suspects_of(value), Suspect(value, guess, doubt))
+        return value
+
+    def settled(self, value: Value) -> Value:
+        if isinstance(value, int) or value in self.of_spec or value.op in COMPARATORS or self.is_lost(value):
+            return value
+        if value.op == "unknown" or (value.op == "wires" and self.of_spec.issuperset(value.args)):
+            return value
+        if value not in self.matched:
+            facts, self._terms.facts = self._terms.facts, {}  # a lemma holds on every path
+            self.matched[value], self._terms.facts = self._match(value), facts
+        return self.matched[value]

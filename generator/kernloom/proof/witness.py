@@ -1,0 +1,72 @@
+"""Looks for inputs on which an objection holds, and tries them on the emulator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from kernloom.check.harness import Failure
+from kernloom.proof.claims import Claim
+from kernloom.proof.cones import Cone
+from kernloom.proof.solver import TimedOut, counterexample
+from kernloom.spec.model import Values
+from kernloom.spec.reference import run_reference
+from kernloom.symbolic.terms import Term, Value, lanes_of
+
+_SECONDS = 4
+_MOST_TERMS = 20_000
+_MOST_FREE_SETS = 5
+
+
+def _whole_cone(sides: tuple[Value, Value], given: Value) -> Cone:
+    found, pending = set[Term](), [*sides, given]
+    while pending:
+        if isinstance(term := pending.pop(), Term) and term not in found:
+            found.add(term)
+            pending += term.args
+    ordered = sorted(found, key=lambda term: term.index)
+    return Cone(sides, given, [term for term in ordered if term.args], [term for term in ordered if not term.args])
+
+
+def _free_sets(cone: Cone) -> Iterator[set[Term]]:
+    """The inputs that join last come first: with the others fixed, the rounds before them are constants."""
+    first_use: dict[Value, int] = {}
+    for position, term in enumerate(term for term in cone.inner if term.op != "wires"):
+        for arg in term.args:
+            for source in arg.args if isinstance(arg, Term) and arg.op == "wires" else [arg]:
+                first_use.setdefault(source, position)
+    latest = sorted(cone.leaves, key=lambda leaf: -first_use.get(leaf, len(cone.inner)))
+    sizes = [size for size in (4, 8, 16, 32) if size < len(latest)]
+    return (set(latest[:size]) for size in [*sizes, len(latest)][:_MOST_FREE_SETS])
+
+
+def _candidates(claim: Claim, sides: tuple[Value, Value]) -> Iterator[Mapping[Term, int]]:
+    unknowns = [term for terms in claim.unknowns.values() for term in terms]
+    differing = np.flatnonzero((lanes_of(sides[0]) != lanes_of(sides[1])) & claim.samples_on_path())
+    for lane in differing[:2]:
+        yield {term: int(term.lanes[lane]) for term in unknowns}
+    cone = _whole_cone(sides, claim.given)
+    for free in _free_sets(cone) if len(cone.inner) < _MOST_TERMS else ():
+        with suppress(TimedOut):
+            fixed = {leaf: int(leaf.lanes[0]) for leaf in cone.leaves if leaf not in free}
+            if (model := counterexample(cone, _SECONDS, fixed)) is not None:
+                yield model
+
+
+def confirmed(claim: Claim, sides: tuple[Value, Value]) -> Failure | None:
+    """A call that fails when it is run, on inputs for which the two sides differ."""
+    case = claim.case
+    for model in _candidates(claim, sides):
+        inputs: Values = dict(case.inputs)
+        for name, terms in claim.unknowns.items():
+            size = case.export.buffers[name].element.size
+            inputs[name] = b"".join(model.get(term, int(term.lanes[0])).to_bytes(size, "little") for term in terms)
+        expected = replace(run_reference(case.export, inputs), pieces=case.pieces, source="found by the prover")
+        try:
+            claim.harness.runs(expected, claim.placement)
+        except Failure as failure:
+            return failure
+    return None

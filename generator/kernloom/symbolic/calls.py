@@ -1,0 +1,129 @@
+"""Makes the calls of one case on unknown data: in the spec, and in the assembled code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kernloom.check.calls import Call, Placement, Region
+from kernloom.check.emulator import EXIT, STACK, entry_sp, place
+from kernloom.check.image import RAM, Image
+from kernloom.check.kernel import Implementation
+from kernloom.spec.arguments import UNWRITTEN, Buffer, Creates
+from kernloom.spec.model import Case
+from kernloom.spec.steps import memory_of, steps_of
+from kernloom.symbolic.memory import Area, Cell, Memory
+from kernloom.symbolic.operations import SP
+from kernloom.symbolic.processor import Fault, Processor
+from kernloom.symbolic.spec_engine import SpecEngine
+from kernloom.symbolic.terms import Value
+from kernloom.targets.thumb2.operands import REGISTERS
+
+_PRESERVED = (*range(4, 12), SP)
+Inputs = Mapping[str, list[Cell]]  # each buffer that the case reads
+
+
+class Outcome(NamedTuple):
+    """Of one call."""
+
+    buffers: dict[str, list[Cell]]
+    status: Value | None
+
+
+@dataclass
+class Step:
+    case: Case
+    inputs: dict[str, list[Cell]]
+
+
+def steps_with(case: Case, inputs: Inputs) -> Iterator[Step]:
+    """Each piece of a stream gets its own share of the inputs."""
+    used = dict.fromkeys(inputs, 0)
+    for step in steps_of(case):
+        shares = {}
+        for name, kind in step.export.arguments.items():
+            if isinstance(kind, Buffer) and kind.is_read:
+                shares[name] = inputs[name][used[name] :][: kind.size(step.numbers)]
+                used[name] += len(shares[name]) * bool(
+                    case.export.streaming and step.export is case.export.streaming[1]
+                )
+        yield Step(step, shares)
+
+
+def run_spec(engine: SpecEngine, own: Implementation, steps: list[Step]) -> list[Outcome]:
+    contexts: dict[str, list[Cell | None]] = {}
+    outcomes = []
+    for step in steps:
+        export, buffers = own.compiled.exports[step.case.export.name], dict[str, list[Cell | None]]()
+        for name, used in export.contexts.items():
+            if isinstance(used, Creates):
+                contexts[used.context.name] = [None] * used.context.size
+            buffers[name] = contexts[used.context.name]
+        for name, kind in export.arguments.items():
+            if isinstance(kind, Buffer):
+                buffers[name] = list(step.inputs[name]) if kind.is_read else [None] * kind.size(step.case.numbers)
+        outcomes.append(Outcome(*engine.run(export, step.case.numbers, buffers)))
+    return outcomes
+
+
+def static_areas(image: Image) -> list[Area]:
+    """Data in RAM counts as initialised."""
+    areas = [
+        Area("its own " + ("data" if start >= RAM else "code"), start, list(data), start >= RAM)
+        for start, data in image.contents.items()
+    ]
+    end = max((area.start + len(area.cells) for area in areas if area.is_writable), default=RAM)
+    return [*areas, Area("its own data", end, [0] * (RAM + image.ram_bytes - end + 8 * bool(image.ram_bytes)), True)]
+
+
+class Caller:
+    """Holds the code to its buffers and to the calling convention, as the emulator does."""
+
+    def __init__(self, processor: Processor, own: Implementation, image: Image, junk: Callable[[str], Value]) -> None:
+        self._processor, self._own, self._image, self._junk = processor, own, image, junk
+        self._addresses: dict[Region, int] = {}
+        self._static, self._contexts = static_areas(image), dict[str, list[Cell | None]]()
+
+    @property
+    def _memory(self) -> Memory:
+        return self._processor.memory
+
+    def address_of(self, region: Region) -> int:
+        return self._addresses[region]
+
+    def _enter(self, words: list[int], buffers: list[Area]) -> list[Value]:
+        """Returns the registers that must survive."""
+        sp = entry_sp(len(words))
+        stacked: list[Cell | None] = [byte for word in words[4:] for byte in word.to_bytes(4, "little")]
+        stack = Area("the stack", STACK, [None] * (sp - STACK) + stacked, True)
+        self._memory.areas = [stack, *buffers, *self._static]
+        registers = self._processor.registers
+        registers[:] = [words[n] if n < min(len(words), 4) else self._junk(f"r{n}") for n in range(SP)] + [sp, EXIT | 1]
+        return [registers[n] for n in _PRESERVED]
+
+    def call(self, step: Step, placement: Placement) -> tuple[Call, dict[Region, list[Cell]], list[str]]:
+        """Also returns what its buffers then hold, and the registers that it failed to preserve."""
+        case, sizes = step.case, self._own.context_sizes
+        blank = {name: UNWRITTEN * size for name, size in sizes.items()}
+        call = self._own.interface.call(case, placement, memory_of(case, blank, sizes))
+        addresses = self._addresses = place(call)
+        areas = {r: Area(r.name, addresses[r], [None] * len(r.data), r.is_writable) for r in call.regions}
+        for name, (region, offset) in call.places.items():
+            if name in step.inputs:
+                areas[region].cells[offset : offset + len(step.inputs[name])] = step.inputs[name]
+            elif used := case.export.contexts.get(name):
+                if isinstance(used, Creates):
+                    self._contexts[used.context.name] = areas[region].cells
+                areas[region].cells = self._contexts[used.context.name]
+        words = [addresses[word] if isinstance(word, Region) else word for word in call.words]
+        before = self._enter(words, [area for area in areas.values() if area.start])
+        if not self._image.symbols[call.symbol] & 1:
+            raise Fault("is not marked as Thumb code")
+        self._processor.run(self._image.symbols[call.symbol] & ~1, EXIT)
+        after = [self._processor.registers[n] for n in _PRESERVED]
+        lost = [REGISTERS[n].name for n, old, new in zip(_PRESERVED, before, after, strict=True) if old != new]
+        contents = {
+            r: self._memory.cells(a.start, len(a.cells)) if a.start and r.is_writable else [] for r, a in areas.items()
+        }
+        return call, contents, lost

@@ -1,0 +1,109 @@
+"""Memory whose bytes may be unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from kernloom.errors import KernloomError
+from kernloom.symbolic import wires
+from kernloom.symbolic.terms import Term, Terms, Value, wiring_of
+
+Cell = int | tuple[Term, int]  # a byte, or a word and which of its bytes
+_WIDEST_INDEX = 12
+
+
+class Unsupported(KernloomError):
+    """The code may be right, but this cannot follow it."""
+
+
+class OutOfBounds(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class Area:
+    name: str
+    start: int
+    cells: list[Cell | None]  # None for a byte that holds whatever it held before the call
+    is_writable: bool
+    tables: dict[tuple[int, int, int], list[Value]] = field(default_factory=dict)  # until the next store
+
+
+def cells_of(value: Value, size: int) -> list[Cell]:
+    if isinstance(value, int):
+        return list(value.to_bytes(8, "little")[:size])
+    return [(value, i) if value.possible >> 8 * i else 0 for i in range(size)]
+
+
+def word_of(terms: Terms, cells: Sequence[Cell]) -> Value:
+    first = cells[0]
+    if isinstance(first, tuple) and not first[0].possible >> 8 * len(cells) and cells == cells_of(first[0], len(cells)):
+        return first[0]
+    word: Value = 0
+    for position, cell in enumerate(cells):
+        byte = cell if isinstance(cell, int) else terms.field(cell[0], 8 * cell[1], 8)
+        word = terms.op("or", 64, word, terms.op("shl", 64, byte, 8 * position))
+    return word
+
+
+def choices_of(terms: Terms, value: Term, bits: int) -> tuple[Value, int, int]:
+    """`value` is a base plus some of the bits of a mask. Returns those bits side by side, the base and the mask."""
+    base = 0
+    if value.op == "add" and isinstance(constant := value.args[1], int) and isinstance(inner := value.args[0], Term):
+        base, value = constant, inner
+    ones = wiring_of(value)[0].ones
+    if (varying := value.possible & ~ones).bit_count() > _WIDEST_INDEX:
+        raise Unsupported(f"an address depends on data, in more than {_WIDEST_INDEX} of its bits")
+    return terms.gather(value, tuple(wires.bits_of(varying))), (base + ones) % (1 << bits), varying
+
+
+def offsets_of(varying: int) -> list[int]:
+    offsets = [0]
+    for bit in wires.bits_of(varying):
+        offsets += [offset | 1 << bit for offset in offsets]
+    return offsets
+
+
+class Memory:
+    def __init__(self, terms: Terms, bits: int, leftover: Callable[[int], Value]) -> None:
+        """`leftover` gives what an address holds that nothing has written."""
+        self._terms, self._bits, self._leftover = terms, bits, leftover
+        self.areas: list[Area] = []
+
+    def _locate(self, address: int, size: int, verb: str) -> tuple[Area, int]:
+        for area in self.areas:
+            if 0 <= (offset := address - area.start) <= len(area.cells) - size:
+                return area, offset
+        nearest = min(self.areas, key=lambda a: min(abs(address - a.start), abs(address - a.start - len(a.cells))))
+        if abs(address - nearest.start) > len(nearest.cells) + 4096:
+            raise OutOfBounds(f"{verb} {address:#x}, which is not its memory")
+        offset = address - nearest.start
+        raise OutOfBounds(f"{verb} {size} bytes at offset {offset} of {nearest.name}, which has {len(nearest.cells)}")
+
+    def cells(self, address: int, size: int) -> list[Cell]:
+        area, offset = self._locate(address, size, "reads")
+        cells = area.cells[offset : offset + size]
+        return [cells_of(self._leftover(at), 1)[0] if cell is None else cell for at, cell in enumerate(cells, address)]
+
+    def load(self, address: Value, size: int) -> Value:
+        """Little-endian. An unknown address makes a table of all the places that it can name."""
+        if isinstance(address, int):
+            return word_of(self._terms, self.cells(address, size))
+        index, base, varying = choices_of(self._terms, address, self._bits)
+        try:
+            area = self._locate(base, varying + size, "reads")[0]
+        except OutOfBounds:
+            raise Unsupported("an address depends on data, and could not be shown to stay in bounds") from None
+        if (key := (base, varying, size)) not in area.tables:
+            area.tables[key] = [self.load(base + offset, size) for offset in offsets_of(varying)]
+        return self._terms.lookup(index, area.tables[key])
+
+    def store(self, address: int, size: int, value: Value, guard: Value = 1) -> None:
+        area, offset = self._locate(address, size, "writes")
+        if not area.is_writable:
+            raise OutOfBounds(f"writes to {area.name}, which it may only read")
+        if guard != 1:
+            value = self._terms.select(guard, self._terms.field(value, 0, 8 * size), self.load(address, size))
+        area.cells[offset : offset + size] = cells_of(value, size)
+        area.tables.clear()

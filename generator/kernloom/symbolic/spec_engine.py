@@ -1,0 +1,147 @@
+"""Runs a spec on unknown data. Neither the tracer nor any pass takes part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from kernloom.errors import SourceError, user_line
+from kernloom.ir.nodes import Access, Table, Type
+from kernloom.ir.ops import mask
+from kernloom.spec.engine import Engine, Scope, running
+from kernloom.spec.invocation import invoke
+from kernloom.spec.model import Export, blaming_the_spec
+from kernloom.spec.words import Condition, Var, Word, usize
+from kernloom.symbolic.memory import Area, Cell, Memory, OutOfBounds, Unsupported, choices_of, offsets_of
+from kernloom.symbolic.paths import Path
+from kernloom.symbolic.terms import Term, Value
+
+_SPACING = 1 << 40
+_MOST_TURNS = 1 << 20
+
+
+class Step(NamedTuple):
+    """One time that a step of the spec ran."""
+
+    name: str
+    occurrence: int
+    file: str
+    line: int
+
+
+def _value(word: Word) -> Value:
+    return word.value  # type: ignore[return-value]
+
+
+class SpecEngine(Engine):
+    """Both arms of an unknown branch run, and their effects are merged by choices."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path, self._terms = path, path.terms
+        self._guard: Value = 1  # under which the present arm runs
+        self._memory = Memory(path.terms, 64, lambda address: path.terms.unknown(("spec", address), 8))
+        self._steps: list[Step | None] = [None]
+        self._counts: dict[str, int] = {}
+        self.revealed: list[Term] = []
+
+    def operation(self, op: str, operands: tuple[Word, ...], type: Type, attr: Any = None) -> Any:
+        terms, values, bits = self._terms, list(map(_value, operands)), operands[0].type.ir.bits
+        if op == "reveal":
+            self.revealed.append(values[0])  # type: ignore[arg-type]
+            return values[0]
+        if op == "convert":
+            return terms.gather(values[0], tuple(min(i, bits - 1) if attr else i for i in range(type.bits)))
+        return terms.op(op, bits, *values)
+
+    def lookup(self, table: Table, index: Word) -> Any:
+        if isinstance(value := _value(index), int):
+            return super().lookup(table, index)
+        bits, base, varying = choices_of(self._terms, value, 64)
+        if base + varying >= len(table.values):
+            raise Unsupported(f"the spec's index into {table.name} could not be shown to stay in bounds")
+        return self._terms.lookup(bits, [table.values[base + offset] for offset in offsets_of(varying)])
+
+    def _refuse_access(self, error: OutOfBounds) -> SourceError:
+        self._path.holds(self._guard)  # it may be in an arm that no data reaches
+        return SourceError(f"the spec {error}")
+
+    def load(self, type: Type, address: Word, access: Access) -> Any:
+        try:
+            value, bits = self._memory.load(_value(address), access.size), 8 * access.size
+        except OutOfBounds as error:
+            raise self._refuse_access(error) from None
+        value = self._terms.op("bswap", bits, value) if access.order == "big" else value
+        return self._terms.gather(value, tuple(min(i, bits - 1) for i in range(type.bits))) if access.signed else value
+
+    def store(self, address: Word, word: Word, access: Access) -> None:
+        value, bits = _value(word), 8 * access.size
+        value = (
+            self._terms.op("bswap", bits, self._terms.op("and", 64, value, mask(bits)))
+            if access.order == "big"
+            else value
+        )
+        try:
+            self._memory.store(self._path.number(_value(address)), access.size, value, self._guard)
+        except OutOfBounds as error:
+            raise self._refuse_access(error) from None
+
+    def _allocate(self, name: str, cells: list[Cell | None]) -> int:
+        self._memory.areas.insert(0, Area(name, (len(self._memory.areas) + 1) * _SPACING, cells, True))
+        return self._memory.areas[0].start
+
+    def scratch(self, size: int) -> int:
+        return self._allocate("the scratch buffer", [None] * size)
+
+    def branch(self, condition: Condition) -> Iterator[bool]:
+        if isinstance(flag := _value(condition.flag), int):
+            yield bool(flag)
+            return
+        terms, outer, guard, arms = self._terms, self.scope, self._guard, list[dict[Var, Value]]()
+        for holds in (True, False):
+            self.scope, self._guard = Scope(), terms.op("and", 1, guard, terms.op("xor", 1, flag, int(not holds)))
+            if self._guard != 0:
+                yield holds
+            arms.append({variable: _value(variable) for variable in self.scope.values_on_entry})
+            for variable, value in self.scope.values_on_entry.items():
+                variable._value = value
+        self.scope, self._guard = outer, guard
+        for variable in arms[0] | arms[1]:
+            merged = terms.select(flag, *(arm.get(variable, _value(variable)) for arm in arms))
+            variable.set(Word(variable.type, merged))  # type: ignore[arg-type]
+
+    def loop_while(self, condition: Callable[[], Condition]) -> Iterator[None]:
+        for _ in range(_MOST_TURNS):
+            if not self._path.holds(_value(condition().flag)):
+                return
+            yield None
+        raise Unsupported(f"a loop of the spec has not ended after {_MOST_TURNS:,} turns")
+
+    def count(self, start: Word, stop: Word, unroll: int, interleave: int) -> Iterator[Word]:
+        indices = range(self._path.number(_value(start)), self._path.number(_value(stop)))
+        if indices[_MOST_TURNS:]:
+            self._path.holds(self._guard)
+            raise Unsupported(f"a loop of the spec has more than {_MOST_TURNS:,} turns")
+        return (Word(usize, index) for index in indices)
+
+    def enter_step(self, name: str) -> None:
+        self._counts[name] = self._counts.get(name, 0) + 1
+        self._steps.append(Step(name, self._counts[name], *user_line()))
+        self._terms.origin = self._steps[-1]
+
+    def leave_step(self) -> None:
+        self._steps.pop()
+        self._terms.origin = self._steps[-1]
+
+    def run(
+        self, export: Export, numbers: dict[str, int], buffers: dict[str, list[Cell | None]]
+    ) -> tuple[dict[str, list[Cell]], Value | None]:
+        """One call. Contexts change in place. Returns what its outputs then hold, and its status."""
+        starts = {name: self._allocate(name.rstrip("_"), cells) for name, cells in buffers.items()}
+        self._steps = [Step(export.name, 1, *export.where)]
+        self._terms.origin = self._steps[0]
+        with running(self), blaming_the_spec():
+            status = invoke(export, [starts.get(name) or numbers[name] for name in export.arguments])
+        written = [name for name in export.outputs if name in buffers]
+        outputs = {name: self._memory.cells(starts[name], len(buffers[name])) for name in written}
+        return outputs, None if status is None else _value(status)

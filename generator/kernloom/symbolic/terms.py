@@ -1,0 +1,233 @@
+"""Unknown words as one shared graph. Equal structure is one term, and each carries its value on sample inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from operator import or_
+from typing import Any
+
+import numpy as np
+
+from kernloom.ir.ops import COMMUTATIVE, MEANINGS, OPPOSITES, SHIFTS, mask
+from kernloom.symbolic import lanes, wires
+from kernloom.symbolic.lanes import LANES, Lanes
+from kernloom.symbolic.wires import Pattern, Positions
+
+COMPARATORS = frozenset({"minu", "maxu", "mins", "maxs"})
+
+
+class Constants:
+    """A table. Equal tables are one object."""
+
+    def __init__(self, values: tuple[int, ...]) -> None:
+        self.values, self.array, self.possible = values, np.array(values, np.uint64), reduce(or_, values)
+
+
+constants = cache(Constants)
+
+
+class Term:
+    """A natural number below 2^64. `op` is "unknown", or one in `lanes.MEANINGS`."""
+
+    __slots__ = ("args", "attr", "index", "is_secret", "lanes", "op", "origin", "possible")
+
+    def __init__(self, op: str, attr: Any, args: tuple[Value, ...], possible: int, samples: Lanes) -> None:
+        self.op, self.attr, self.args, self.lanes = op, attr, args, samples
+        self.possible = possible  # a zero here is a zero in the value
+        self.is_secret = False
+        self.index = 0  # higher than those of its operands
+        self.origin: Any = None  # what was running when it was made
+
+
+Value = int | Term
+
+
+def lanes_of(value: Value) -> Lanes:
+    return value if isinstance(value, int) else value.lanes
+
+
+def first_sample(value: Value) -> int:
+    return value if isinstance(value, int) else int(value.lanes[0])
+
+
+def possible_of(value: Value) -> int:
+    return value if isinstance(value, int) else value.possible
+
+
+def is_secret(value: Value) -> bool:
+    return not isinstance(value, int) and value.is_secret
+
+
+def wiring_of(value: Value) -> tuple[Pattern, tuple[Any, ...]]:
+    if isinstance(value, int):
+        return wires.constant(value), ()
+    return (value.attr, value.args) if value.op == "wires" else (wires.identity(value.possible), (value,))
+
+
+def _age(value: Value) -> int:
+    return 1 << 62 if isinstance(value, int) else value.index
+
+
+def _is_choice_of_constants(value: Value) -> bool:
+    return isinstance(value, Term) and value.op == "select" and all(isinstance(arm, int) for arm in value.args[1:])
+
+
+def _possible(op: str, bits: int, a: int, b: int) -> int:
+    if op in ("and", "or", "xor"):
+        return a & b if op == "and" else a | b
+    if op in ("add", "mul"):
+        lowest = (a | b) & -(a | b) if op == "add" else (a & -a) * (b & -b)
+        return mask(min((a + b if op == "add" else a * b).bit_length(), bits)) & -lowest
+    return 1 if op in OPPOSITES else mask(bits)
+
+
+class Terms:
+    def __init__(self, seed: int = 0) -> None:
+        self.random = np.random.default_rng(seed)
+        self.all: list[Term] = []
+        self.facts: dict[Term, int] = {}  # the conditions that the present path has decided
+        self.origin: Any = None
+        self.on_made: Callable[[Term], None] | None = None  # also when it existed
+        self._known: dict[tuple[Any, ...], Term] = {}
+
+    def _add(self, term: Term) -> Term:
+        term.index, term.origin = len(self.all), self.origin
+        self.all.append(term)
+        return term
+
+    def unknown(self, name: Any, bits: int, samples: Lanes = None, is_secret: bool = False) -> Term:
+        if not (term := self._known.get(("unknown", name))):
+            samples = self.random.integers(0, mask(bits), LANES, np.uint64, True) if samples is None else samples
+            term = self._known["unknown", name] = self._add(Term("unknown", name, (), mask(bits), samples))
+            term.is_secret = is_secret
+        if self.on_made:
+            self.on_made(term)
+        return term
+
+    def _term(
+        self, op: str, attr: Any, args: tuple[Value, ...], possible: int, samples: Callable[[], Lanes] | None = None
+    ) -> Value:
+        if not possible:
+            return 0
+        if not (term := self._known.get(key := (op, attr, args))):
+            values = samples() if samples else lanes.MEANINGS[op](attr, *map(lanes_of, args))
+            term = self._known[key] = self._add(Term(op, attr, args, possible, values))
+            term.is_secret = any(map(is_secret, args))
+        if self.on_made:
+            self.on_made(term)
+        return self.facts.get(term, term) if possible == 1 else term
+
+    def wired(self, pattern: Pattern, sources: Sequence[Term], samples: Callable[[], Lanes] | None = None) -> Value:
+        if not sources:
+            return pattern.ones
+        if len(sources) == 1 and pattern is wires.identity(sources[0].possible):
+            return self.facts.get(sources[0], sources[0])
+        if len(pattern.codes) == 1 and pattern.inverted and self.facts:
+            upright = self.wired(wires.pattern_of((pattern.codes[0] ^ 1,)), sources)
+            if isinstance(upright, int):
+                return upright ^ 1
+        return self._term("wires", pattern, tuple(sources), pattern.possible, samples)
+
+    def gather(self, value: Value, positions: Positions, samples: Callable[[], Lanes] | None = None) -> Value:
+        if isinstance(value, int):
+            return int(lanes.gathered(value, positions))
+        if _is_choice_of_constants(value):
+            return self.select(value.args[0], *(self.gather(arm, positions) for arm in value.args[1:]))
+        before, sources = wiring_of(value)
+        pattern, order = wires.gathered(before, positions)
+        samples = samples or (lambda: lanes.gathered(value.lanes, positions))
+        return self.wired(pattern, [sources[i] for i in order], samples)
+
+    def field(self, value: Value, start: int, bits: int) -> Value:
+        return self.gather(value, tuple(range(start, start + bits)))
+
+    def _rewired(self, op: str, bits: int, a: Value, b: Value) -> Value | None:
+        (first, sources), (second, others) = wiring_of(a), wiring_of(b)
+        sources += tuple(other for other in others if other not in sources)
+        if not (found := wires.combined(op, first, second, tuple(map(sources.index, others)))):
+            return None
+        pattern, order = found
+        return self.wired(
+            pattern, [sources[i] for i in order], lambda: lanes.MEANINGS[op](bits, lanes_of(a), lanes_of(b))
+        )
+
+    def upright(self, condition: Value) -> tuple[Value, bool]:
+        """The same condition or its opposite, whichever is not inverted, and whether that is the opposite."""
+        is_inverted = isinstance(condition, Term) and condition.op == "wires" and bool(condition.attr.inverted)
+        return self.op("xor", 1, condition, 1) if is_inverted else condition, is_inverted
+
+    def select(self, condition: Value, yes: Value, no: Value) -> Value:
+        condition, is_inverted = self.upright(condition)
+        yes, no = (no, yes) if is_inverted else (yes, no)
+        if isinstance(condition, int) or yes == no:
+            return yes if condition else no
+        if (yes, no) in ((1, 0), (0, 1)):
+            return self.op("xor", 1, condition, no)
+        possible = possible_of(yes) | possible_of(no)
+        if condition.op in ("ltu", "lts") and {yes, no} == set(condition.args) and int not in (type(yes), type(no)):
+            op = ("min" if yes is condition.args[0] else "max") + condition.op[-1]
+            return self._term(op, condition.attr, tuple(sorted((yes, no), key=_age)), possible)
+        return self._term("select", None, (condition, yes, no), possible)
+
+    def lookup(self, index: Value, entries: Sequence[Value]) -> Value:
+        """There is an entry for every value that `index` can have."""
+        if len(set(entries)) == 1 or isinstance(index, int):
+            return entries[index if isinstance(index, int) else 0]
+        if all(isinstance(entry, int) for entry in entries):
+            table = constants(tuple(entries))
+            return self._term("lookup", table, (index,), table.possible)
+        return self._term("pick", None, (index, *entries), reduce(or_, map(possible_of, entries)))
+
+    def _simpler(self, op: str, bits: int, a: Value, b: Value) -> Value | None:
+        if op in ("and", "or", "xor", "add") and (rewired := self._rewired(op, bits, a, b)) is not None:
+            return rewired
+        if a is b and op in ("sub", "eq", "ltu", "lts"):
+            return int(op == "eq")
+        if isinstance(a, Term) and isinstance(b, int):
+            if op in SHIFTS:
+                positions = wires.positions_of(op, bits, b)
+                return self.gather(a, positions, lambda: lanes.MEANINGS[op](bits, a.lanes, b))
+            if op == "sub":
+                return self.op("add", bits, a, -b & mask(bits))
+            if op == "mul" and b.bit_count() <= 1:
+                return b and self.op("shl", bits, a, b.bit_length() - 1)
+            if op == "add" and (a.op, a.attr) == ("add", bits) and isinstance(a.args[1], int):
+                return self.op("add", bits, a.args[0], (a.args[1] + b) & mask(bits))
+            if op == "eq" and (b & ~a.possible or a.possible == 1):
+                return 0 if b & ~a.possible else self.op("xor", 1, a, b ^ 1)
+            if op == "ltu" and not 0 < b <= a.possible:
+                return int(b > 0)
+        # An exchange by adding and subtracting the difference.
+        if (
+            isinstance(b, Term)
+            and (b.op, b.attr) == ("sub", bits)
+            and op in ("add", "sub")
+            and a is b.args[op == "add"]
+        ):
+            return b.args[op == "sub"]
+        return None
+
+    def op(self, op: str, bits: int, *args: Value) -> Value:
+        """Any operation of the intermediate form, on words of `bits`."""
+        a, b = args[0], args[-1]
+        if op == "select":
+            return self.select(*args)
+        if isinstance(a, int) and isinstance(b, int):
+            return MEANINGS[op](bits, *args)
+        if op in ("ne", "leu", "les"):
+            return self.op("xor", 1, self.op(OPPOSITES[op], bits, b, a), 1)
+        if op == "not":
+            return self.op("xor", bits, a, mask(bits))
+        if op == "bswap":
+            return self.gather(a, wires.positions_of(op, bits), lambda: lanes.MEANINGS[op](bits, lanes_of(a)))
+        if op in COMMUTATIVE and _age(a) > _age(b):
+            a, b = b, a
+        if isinstance(b, int) and isinstance(a, Term) and _is_choice_of_constants(a):
+            return self.select(a.args[0], *(self.op(op, bits, arm, b) for arm in a.args[1:]))
+        if isinstance(a, int) and isinstance(b, Term) and _is_choice_of_constants(b):
+            return self.select(b.args[0], *(self.op(op, bits, a, arm) for arm in b.args[1:]))
+        if (simpler := self._simpler(op, bits, a, b)) is not None:
+            return simpler
+        possible = _possible(op, bits, possible_of(a), possible_of(b))
+        return self._term(op, None if op in ("and", "or", "xor", "eq") else bits, (a, b), possible)
