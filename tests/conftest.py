@@ -3,6 +3,7 @@ import textwrap
 
 import pytest
 
+import kernloom
 from support.tools import ROOT, require
 
 
@@ -69,3 +70,16 @@ def summing_spec(write_spec):
         """,
         "summing",
     )
+
+
+@pytest.fixture
+def by_hand(tmp_path):
+    """Someone's own file for a spec: C, or the body of one function in assembly."""
+
+    def sources(spec, text, function=None, **options):
+        path = tmp_path / ("mine.s" if function else "mine.c")
+        head = f".syntax unified; .thumb; .global p_{function}; .type p_{function}, %function; p_{function}:"
+        path.write_text(f"{head if function else '#include <stdint.h>'}\n{textwrap.dedent(text).strip()}\n")
+        return kernloom.Sources(spec=str(spec), files=[path], prefix="p", **options)
+
+    return sources

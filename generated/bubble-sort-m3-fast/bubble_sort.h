@@ -7,7 +7,10 @@
 /*
  * Its time grows with the square of n, and depends on the data. For secrets, or for speed, use network-sort.
  *
- * Timing may depend on data, which must not be secret.
+ * Timing of bubble_sort_thumb2.S on cortex-m3: constant time.
+ * `kernloom verify` follows secrets through the binary, and fails if it is worse than that.
+ * Timing may depend on data, which must NOT be secret.
+ * The C has no verdict, since a compiler may add branches. `kernloom verify --constant-time` checks a build.
  *
  * Byte buffers may have any alignment, and a pointer may be null when its length is 0. Buffers must not overlap,
  * except as each function says.

@@ -5,8 +5,8 @@
  *
  * Settings: type=i32 unroll=8 interleave=6 carry=register bound=shrinking early_exit=check code_memory=flash
  * conditionals=it schedule=list goal=speed
- * sort(n=100) on random input takes 21430 cycles on cortex-m3 (modelled, zero wait states). Flash: 1122 bytes.
- * Stack: 48 bytes.
+ * sort(n=100) on random input takes 20528 cycles on cortex-m3 (modelled, zero wait states). Flash: 1134 bytes.
+ * Stack: 40 bytes.
  */
 
 #include "bubble_sort.h"
@@ -23,26 +23,26 @@
     .p2align 1
 bubble_sort_sort:
     .cfi_startproc
-    data         .req r3
-    found        .req r2
-    i            .req r6
-    max0         .req r8
-    max1         .req r5
-    max2         .req r2
-    max3         .req r6
-    max4         .req r4
-    max5         .req r7
-    moved        .req r9
-    pair1        .req r1
-    previous     .req r0
-    unsorted     .req r1
-    word         .req r12
+    data         .req r0
+    found        .req r4
+    i            .req r3
+    max0         .req r4
+    max1         .req r3
+    max2         .req r1
+    max3         .req r5
+    max4         .req r7
+    max5         .req r6
+    moved        .req r10
+    pair1        .req r6
+    previous     .req r1
+    unsorted     .req lr
+    word         .req r10
     push    {r4, r5, r6, r7, r8, r9, r10, r11, lr}
     .cfi_adjust_cfa_offset 36
     .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4; .cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset r8, 16; .cfi_rel_offset r9, 20; .cfi_rel_offset r10, 24; .cfi_rel_offset r11, 28; .cfi_rel_offset lr, 32
-    sub     sp, sp, #12
-    .cfi_adjust_cfa_offset 12
-    mov     data, r0
+    sub     sp, sp, #4
+    .cfi_adjust_cfa_offset 4
+    mov     unsorted, r1
     str     data, [sp]
     cmp     unsorted, #1
     bls     .Lbubble_sort_sort_10
@@ -52,61 +52,61 @@ bubble_sort_sort:
     movs    found, #0
     cmp     unsorted, #1
     blo     .Lbubble_sort_sort_9
-    subs    r6, unsorted, #1
-    bic     r6, r6, #7
+    sub     r11, unsorted, #1
+    bic     r6, r11, #7
     adds    i, r6, #1
     movs    found, #0
     cmp     i, #1
     bls     .Lbubble_sort_sort_6
-    adds    r4, data, #4
-    add     r5, data, i, lsl #2
+    adds    r6, data, #4
+    add     r9, data, i, lsl #2
 .Lbubble_sort_sort_5:
-    ldr     r10, [r4], #32                      /* word */
-    ldr     r8, [r4, #-28]                      /* word */
-    ldr     r7, [r4, #-24]                      /* word */
-    ldr     r11, [r4, #-20]                     /* word */
-    ldr     lr, [r4, #-16]                      /* word */
-    ldr     r9, [r4, #-12]                      /* word */
-    ldr     word, [r4, #-8]
-    cmp     r10, previous
+    ldr     word, [r6], #32
+    ldr     r8, [r6, #-28]                      /* word */
+    ldr     r2, [r6, #-24]                      /* word */
+    ldr     r7, [r6, #-20]                      /* word */
+    ldr     r12, [r6, #-16]                     /* word */
+    ldr     r11, [r6, #-12]                     /* word */
+    ldr     r5, [r6, #-8]                       /* word */
+    cmp     word, previous
     it      lt
     movlt   found, #1
-    cmp     r8, r10
+    cmp     r8, word
     it      lt
     movlt   found, #1
-    cmp     r7, r8
+    cmp     r2, r8
     it      lt
     movlt   found, #1
-    cmp     r11, r7
+    cmp     r7, r2
     it      lt
     movlt   found, #1
-    cmp     lr, r11
+    cmp     r12, r7
     it      lt
     movlt   found, #1
-    cmp     r9, lr
+    cmp     r11, r12
     it      lt
     movlt   found, #1
-    cmp     word, r9
+    cmp     r5, r11
     it      lt
     movlt   found, #1
-    ldr     previous, [r4, #-4]
-    cmp     previous, word
+    ldr     previous, [r6, #-4]
+    cmp     previous, r5
     it      lt
     movlt   found, #1
-    cmp     r4, r5
+    cmp     r6, r9
     bne     .Lbubble_sort_sort_5
 .Lbubble_sort_sort_6:
     cmp     i, unsorted
     bhs     .Lbubble_sort_sort_9
-    add     r6, data, i, lsl #2
-    add     r7, data, unsorted, lsl #2
+    add     r2, data, i, lsl #2
+    add     r8, data, unsorted, lsl #2
 .Lbubble_sort_sort_8:
-    ldr     word, [r6], #4
-    cmp     word, previous
+    ldr     r3, [r2], #4                        /* word */
+    cmp     r3, previous
     it      lt
     movlt   found, #1
-    mov     previous, r12
-    cmp     r6, r7
+    mov     previous, r3
+    cmp     r2, r8
     bne     .Lbubble_sort_sort_8
 .Lbubble_sort_sort_9:
     cmp     found, #0
@@ -114,398 +114,414 @@ bubble_sort_sort:
     moveq   unsorted, #0
 .Lbubble_sort_sort_10:
     cmp     unsorted, #6
-    bls     .Lbubble_sort_sort_19
+    bls     .Lbubble_sort_sort_22
 .Lbubble_sort_sort_11:
 
     /* sweep */
-    ldr     max5, [data]
-    ldr     max4, [data, #4]
-    ldr     max3, [data, #8]
-    ldr     max2, [data, #12]
-    ldr     max1, [data, #16]
-    ldr     max0, [data, #20]
-    subs    r0, max4, max5
+    ldr     r2, [data]                          /* pair1 */
+    ldr     pair1, [data, #4]
+    ldr     r7, [data, #8]                      /* pair1 */
+    ldr     r5, [data, #12]                     /* pair1 */
+    ldr     r1, [data, #16]                     /* pair1 */
+    ldr     r3, [data, #20]                     /* pair1 */
+    subs    r4, pair1, r2
     itt     lt
-    sublt   max4, max4, r0
-    addlt   max5, max5, r0
-    subs    r0, max3, max4
+    sublt   pair1, pair1, r4
+    addlt   r2, r2, r4                          /* pair1 */
+    subs    r4, r7, pair1
     itt     lt
-    sublt   max3, max3, r0
-    addlt   max4, max4, r0
-    subs    r0, max4, max5
+    sublt   r7, r7, r4                          /* pair1 */
+    addlt   pair1, pair1, r4
+    subs    r4, pair1, r2
     itt     lt
-    sublt   max4, max4, r0
-    addlt   max5, max5, r0
-    subs    r0, max2, max3
+    sublt   pair1, pair1, r4
+    addlt   r2, r2, r4                          /* pair1 */
+    subs    r4, r5, r7
     itt     lt
-    sublt   max2, max2, r0
-    addlt   max3, max3, r0
-    subs    r0, max3, max4
+    sublt   r5, r5, r4                          /* pair1 */
+    addlt   r7, r7, r4                          /* pair1 */
+    subs    r4, r7, pair1
     itt     lt
-    sublt   max3, max3, r0
-    addlt   max4, max4, r0
-    subs    r0, max4, max5
+    sublt   r7, r7, r4                          /* pair1 */
+    addlt   pair1, pair1, r4
+    subs    r4, pair1, r2
     itt     lt
-    sublt   max4, max4, r0
-    addlt   max5, max5, r0
-    subs    r12, max1, max2
+    sublt   pair1, pair1, r4
+    addlt   r2, r2, r4                          /* pair1 */
+    subs    r4, r1, r5
     itt     lt
-    sublt   max1, max1, r12
-    addlt   max2, max2, r12
-    subs    r0, max2, max3
+    sublt   r1, r1, r4                          /* pair1 */
+    addlt   r5, r5, r4                          /* pair1 */
+    subs    r4, r5, r7
     itt     lt
-    sublt   max2, max2, r0
-    addlt   max3, max3, r0
-    subs    r0, max3, max4
+    sublt   r5, r5, r4                          /* pair1 */
+    addlt   r7, r7, r4                          /* pair1 */
+    subs    r4, r7, pair1
     itt     lt
-    sublt   max3, max3, r0
-    addlt   max4, max4, r0
-    subs    r0, max4, max5
+    sublt   r7, r7, r4                          /* pair1 */
+    addlt   pair1, pair1, r4
+    subs    r4, pair1, r2
     itt     lt
-    sublt   max4, max4, r0
-    addlt   max5, max5, r0
-    subs    r10, max0, max1
+    sublt   pair1, pair1, r4
+    addlt   r2, r2, r4                          /* pair1 */
+    subs    r4, r3, r1
     itt     lt
-    sublt   max0, max0, r10
-    addlt   max1, max1, r10
-    subs    r0, max1, max2
+    sublt   r3, r3, r4                          /* pair1 */
+    addlt   r1, r1, r4                          /* pair1 */
+    subs    r4, r1, r5
     itt     lt
-    sublt   max1, max1, r0
-    addlt   max2, max2, r0
-    subs    r0, max2, max3
+    sublt   r1, r1, r4                          /* pair1 */
+    addlt   r5, r5, r4                          /* pair1 */
+    subs    r4, r5, r7
     itt     lt
-    sublt   max2, max2, r0
-    addlt   max3, max3, r0
-    subs    r0, max3, max4
+    sublt   r5, r5, r4                          /* pair1 */
+    addlt   r7, r7, r4                          /* pair1 */
+    subs    r4, r7, pair1
     itt     lt
-    sublt   max3, max3, r0
-    addlt   max4, max4, r0
-    subs    r0, max4, max5
+    sublt   r7, r7, r4                          /* pair1 */
+    addlt   pair1, pair1, r4
+    subs    r4, pair1, r2
     itt     lt
-    sublt   max4, max4, r0
-    addlt   max5, max5, r0
-    mov     moved, #0
+    sublt   pair1, pair1, r4
+    addlt   r2, r2, r4                          /* pair1 */
     cmp     unsorted, #6
-    blo     .Lbubble_sort_sort_18
-    subs    r0, unsorted, #6
-    bic     r0, r0, #7
-    adds    r0, r0, #6                          /* i */
+    blo     .Lbubble_sort_sort_20
+    sub     r12, unsorted, #6
+    bic     r12, r12, #7
+    add     r12, r12, #6                        /* i */
     mov     moved, #0
-    str     unsorted, [sp, #4]
-    str     r0, [sp, #8]
-    cmp     r0, #6
+    cmp     r12, #6
     bls     .Lbubble_sort_sort_15
-    add     lr, data, #24
-    add     r12, data, r0, lsl #2
-    mov     r11, max4                           /* max4 */
+    add     r9, data, #24
+    add     r8, data, r12, lsl #2
 .Lbubble_sort_sort_14:
-    ldr     r4, [lr]                            /* pair1 */
-    ldr     pair1, [lr, #4]
-    ldr     r0, [lr, #8]                        /* pair1 */
-    ldr     r10, [lr, #12]                      /* pair1 */
-    subs    r3, r4, max0
-    itt     ge
-    subge   r4, r4, r3                          /* pair1 */
-    addge   max0, max0, r3
-    subs    r3, r4, max1
-    itt     ge
-    subge   r4, r4, r3                          /* pair1 */
-    addge   max1, max1, r3
-    subs    r3, r4, max2
-    itt     ge
-    subge   r4, r4, r3                          /* pair1 */
-    addge   max2, max2, r3
-    subs    r3, r4, max3
-    itt     ge
-    subge   r4, r4, r3                          /* pair1 */
-    addge   max3, max3, r3
-    subs    r3, r4, r11
-    itt     ge
-    subge   r4, r4, r3                          /* pair1 */
-    addge   r11, r11, r3                        /* max4 */
-    subs    r3, r4, max5
-    itte    ge
-    subge   r4, r4, r3                          /* pair1 */
-    addge   max5, max5, r3
+    ldr     r4, [r9]                            /* pair1 */
+    ldr     r11, [r9, #4]                       /* pair1 */
+    subs    r0, r4, r3
+    itt     lt
+    sublt   r4, r4, r0                          /* pair1 */
+    addlt   r3, r3, r0                          /* pair1 */
+    subs    r0, r3, r1
+    itt     lt
+    sublt   r3, r3, r0                          /* pair1 */
+    addlt   r1, r1, r0                          /* pair1 */
+    subs    r0, r1, r5
+    itt     lt
+    sublt   r1, r1, r0                          /* pair1 */
+    addlt   r5, r5, r0                          /* pair1 */
+    subs    r0, r5, r7
+    itt     lt
+    sublt   r5, r5, r0                          /* pair1 */
+    addlt   r7, r7, r0                          /* pair1 */
+    subs    r0, r7, pair1
+    itt     lt
+    sublt   r7, r7, r0                          /* pair1 */
+    addlt   pair1, pair1, r0
+    subs    r0, pair1, r2
+    ittt    lt
+    sublt   pair1, pair1, r0
+    addlt   r2, r2, r0                          /* pair1 */
     movlt   moved, #1
-    str     r4, [lr, #-24]
-    subs    r4, pair1, max0
-    itt     ge
-    subge   pair1, pair1, r4
-    addge   max0, max0, r4
-    subs    r3, pair1, max1
-    itt     ge
-    subge   pair1, pair1, r3
-    addge   max1, max1, r3
-    subs    r4, pair1, max2
-    itt     ge
-    subge   pair1, pair1, r4
-    addge   max2, max2, r4
-    subs    r3, pair1, max3
-    itt     ge
-    subge   pair1, pair1, r3
-    addge   max3, max3, r3
-    subs    r3, pair1, r11
-    itt     ge
-    subge   pair1, pair1, r3
-    addge   r11, r11, r3                        /* max4 */
-    subs    r3, pair1, max5
-    itte    ge
-    subge   pair1, pair1, r3
-    addge   max5, max5, r3
+    str     r2, [r9, #-24]
+    subs    r2, r11, r4
+    itt     lt
+    sublt   r11, r11, r2                        /* pair1 */
+    addlt   r4, r4, r2                          /* pair1 */
+    subs    r0, r4, r3
+    itt     lt
+    sublt   r4, r4, r0                          /* pair1 */
+    addlt   r3, r3, r0                          /* pair1 */
+    subs    r0, r3, r1
+    itt     lt
+    sublt   r3, r3, r0                          /* pair1 */
+    addlt   r1, r1, r0                          /* pair1 */
+    subs    r0, r1, r5
+    itt     lt
+    sublt   r1, r1, r0                          /* pair1 */
+    addlt   r5, r5, r0                          /* pair1 */
+    subs    r2, r5, r7
+    itt     lt
+    sublt   r5, r5, r2                          /* pair1 */
+    addlt   r7, r7, r2                          /* pair1 */
+    subs    r2, r7, pair1
+    ittt    lt
+    sublt   r7, r7, r2                          /* pair1 */
+    addlt   pair1, pair1, r2
     movlt   moved, #1
-    str     pair1, [lr, #-20]
-    subs    r3, r0, max0
-    itt     ge
-    subge   r0, r0, r3                          /* pair1 */
-    addge   max0, max0, r3
-    subs    r3, r0, max1
-    itt     ge
-    subge   r0, r0, r3                          /* pair1 */
-    addge   max1, max1, r3
-    subs    r3, r0, max2
-    itt     ge
-    subge   r0, r0, r3                          /* pair1 */
-    addge   max2, max2, r3
-    subs    r3, r0, max3
-    itt     ge
-    subge   r0, r0, r3                          /* pair1 */
-    addge   max3, max3, r3
-    subs    r4, r0, r11
-    itt     ge
-    subge   r0, r0, r4                          /* pair1 */
-    addge   r11, r11, r4                        /* max4 */
-    subs    r1, r0, max5
-    itte    ge
-    subge   r0, r0, r1                          /* pair1 */
-    addge   max5, max5, r1
+    str     pair1, [r9, #-20]
+    ldr     r2, [r9, #8]                        /* pair1 */
+    ldr     pair1, [r9, #12]
+    subs    r0, r2, r11
+    itt     lt
+    sublt   r2, r2, r0                          /* pair1 */
+    addlt   r11, r11, r0                        /* pair1 */
+    subs    r0, r11, r4
+    itt     lt
+    sublt   r11, r11, r0                        /* pair1 */
+    addlt   r4, r4, r0                          /* pair1 */
+    subs    r0, r4, r3
+    itt     lt
+    sublt   r4, r4, r0                          /* pair1 */
+    addlt   r3, r3, r0                          /* pair1 */
+    subs    r0, r3, r1
+    itt     lt
+    sublt   r3, r3, r0                          /* pair1 */
+    addlt   r1, r1, r0                          /* pair1 */
+    subs    r0, r1, r5
+    itt     lt
+    sublt   r1, r1, r0                          /* pair1 */
+    addlt   r5, r5, r0                          /* pair1 */
+    subs    r0, r5, r7
+    ittt    lt
+    sublt   r5, r5, r0                          /* pair1 */
+    addlt   r7, r7, r0                          /* pair1 */
     movlt   moved, #1
-    str     r0, [lr, #-16]
-    subs    r0, r10, max0
-    itt     ge
-    subge   r10, r10, r0                        /* pair1 */
-    addge   max0, max0, r0
-    subs    r0, r10, max1
-    itt     ge
-    subge   r10, r10, r0                        /* pair1 */
-    addge   max1, max1, r0
-    subs    r1, r10, max2
-    itt     ge
-    subge   r10, r10, r1                        /* pair1 */
-    addge   max2, max2, r1
-    subs    r4, r10, max3
-    itt     ge
-    subge   r10, r10, r4                        /* pair1 */
-    addge   max3, max3, r4
-    subs    r3, r10, r11
-    itt     ge
-    subge   r10, r10, r3                        /* pair1 */
-    addge   r11, r11, r3                        /* max4 */
-    subs    r3, r10, max5
-    itte    ge
-    subge   r10, r10, r3                        /* pair1 */
-    addge   max5, max5, r3
+    str     r7, [r9, #-16]
+    subs    r7, pair1, r2
+    itt     lt
+    sublt   pair1, pair1, r7
+    addlt   r2, r2, r7                          /* pair1 */
+    subs    r0, r2, r11
+    itt     lt
+    sublt   r2, r2, r0                          /* pair1 */
+    addlt   r11, r11, r0                        /* pair1 */
+    subs    r7, r11, r4
+    itt     lt
+    sublt   r11, r11, r7                        /* pair1 */
+    addlt   r4, r4, r7                          /* pair1 */
+    subs    r7, r4, r3
+    itt     lt
+    sublt   r4, r4, r7                          /* pair1 */
+    addlt   r3, r3, r7                          /* pair1 */
+    subs    r7, r3, r1
+    itt     lt
+    sublt   r3, r3, r7                          /* pair1 */
+    addlt   r1, r1, r7                          /* pair1 */
+    subs    r0, r1, r5
+    ittt    lt
+    sublt   r1, r1, r0                          /* pair1 */
+    addlt   r5, r5, r0                          /* pair1 */
     movlt   moved, #1
-    str     r10, [lr, #-12]
-    ldr     pair1, [lr, #16]
-    ldr     r3, [lr, #20]                       /* pair1 */
-    ldr     r0, [lr, #24]                       /* pair1 */
-    ldr     r10, [lr, #28]                      /* pair1 */
-    subs    r4, pair1, max0
-    itt     ge
-    subge   pair1, pair1, r4
-    addge   max0, max0, r4
-    subs    r4, pair1, max1
-    itt     ge
-    subge   pair1, pair1, r4
-    addge   max1, max1, r4
-    subs    r4, pair1, max2
-    itt     ge
-    subge   pair1, pair1, r4
-    addge   max2, max2, r4
-    subs    r4, pair1, max3
-    itt     ge
-    subge   pair1, pair1, r4
-    addge   max3, max3, r4
-    subs    r4, pair1, r11
-    itt     ge
-    subge   pair1, pair1, r4
-    addge   r11, r11, r4                        /* max4 */
-    subs    r4, pair1, max5
-    itte    ge
-    subge   pair1, pair1, r4
-    addge   max5, max5, r4
+    str     r5, [r9, #-12]
+    ldr     r7, [r9, #16]                       /* pair1 */
+    ldr     r5, [r9, #20]                       /* pair1 */
+    subs    r0, r7, pair1
+    itt     lt
+    sublt   r7, r7, r0                          /* pair1 */
+    addlt   pair1, pair1, r0
+    subs    r0, pair1, r2
+    itt     lt
+    sublt   pair1, pair1, r0
+    addlt   r2, r2, r0                          /* pair1 */
+    subs    r0, r2, r11
+    itt     lt
+    sublt   r2, r2, r0                          /* pair1 */
+    addlt   r11, r11, r0                        /* pair1 */
+    subs    r0, r11, r4
+    itt     lt
+    sublt   r11, r11, r0                        /* pair1 */
+    addlt   r4, r4, r0                          /* pair1 */
+    subs    r0, r4, r3
+    itt     lt
+    sublt   r4, r4, r0                          /* pair1 */
+    addlt   r3, r3, r0                          /* pair1 */
+    subs    r0, r3, r1
+    ittt    lt
+    sublt   r3, r3, r0                          /* pair1 */
+    addlt   r1, r1, r0                          /* pair1 */
     movlt   moved, #1
-    str     pair1, [lr, #-8]
-    subs    r4, r3, max0
-    itt     ge
-    subge   r3, r3, r4                          /* pair1 */
-    addge   max0, max0, r4
-    subs    r4, r3, max1
-    itt     ge
-    subge   r3, r3, r4                          /* pair1 */
-    addge   max1, max1, r4
-    subs    r4, r3, max2
-    itt     ge
-    subge   r3, r3, r4                          /* pair1 */
-    addge   max2, max2, r4
-    subs    r1, r3, max3
-    itt     ge
-    subge   r3, r3, r1                          /* pair1 */
-    addge   max3, max3, r1
-    subs    r4, r3, r11
-    itt     ge
-    subge   r3, r3, r4                          /* pair1 */
-    addge   r11, r11, r4                        /* max4 */
-    subs    r4, r3, max5
-    itte    ge
-    subge   r3, r3, r4                          /* pair1 */
-    addge   max5, max5, r4
+    str     r1, [r9, #-8]
+    subs    r0, r5, r7
+    itt     lt
+    sublt   r5, r5, r0                          /* pair1 */
+    addlt   r7, r7, r0                          /* pair1 */
+    subs    r1, r7, pair1
+    itt     lt
+    sublt   r7, r7, r1                          /* pair1 */
+    addlt   pair1, pair1, r1
+    subs    r1, pair1, r2
+    itt     lt
+    sublt   pair1, pair1, r1
+    addlt   r2, r2, r1                          /* pair1 */
+    subs    r1, r2, r11
+    itt     lt
+    sublt   r2, r2, r1                          /* pair1 */
+    addlt   r11, r11, r1                        /* pair1 */
+    subs    r1, r11, r4
+    itt     lt
+    sublt   r11, r11, r1                        /* pair1 */
+    addlt   r4, r4, r1                          /* pair1 */
+    subs    r0, r4, r3
+    ittt    lt
+    sublt   r4, r4, r0                          /* pair1 */
+    addlt   r3, r3, r0                          /* pair1 */
     movlt   moved, #1
-    str     r3, [lr, #-4]
-    subs    r1, r0, max0
-    itt     ge
-    subge   r0, r0, r1                          /* pair1 */
-    addge   max0, max0, r1
-    subs    r3, r0, max1
-    itt     ge
-    subge   r0, r0, r3                          /* pair1 */
-    addge   max1, max1, r3
-    subs    r1, r0, max2
-    itt     ge
-    subge   r0, r0, r1                          /* pair1 */
-    addge   max2, max2, r1
-    subs    r1, r0, max3
-    itt     ge
-    subge   r0, r0, r1                          /* pair1 */
-    addge   max3, max3, r1
-    subs    r4, r0, r11
-    itt     ge
-    subge   r0, r0, r4                          /* pair1 */
-    addge   r11, r11, r4                        /* max4 */
-    subs    r4, r0, max5
-    itte    ge
-    subge   r0, r0, r4                          /* pair1 */
-    addge   max5, max5, r4
+    str     r3, [r9, #-4]
+    ldr     r1, [r9, #24]                       /* pair1 */
+    ldr     r3, [r9, #28]                       /* pair1 */
+    subs    r0, r1, r5
+    itt     lt
+    sublt   r1, r1, r0                          /* pair1 */
+    addlt   r5, r5, r0                          /* pair1 */
+    subs    r0, r5, r7
+    itt     lt
+    sublt   r5, r5, r0                          /* pair1 */
+    addlt   r7, r7, r0                          /* pair1 */
+    subs    r0, r7, pair1
+    itt     lt
+    sublt   r7, r7, r0                          /* pair1 */
+    addlt   pair1, pair1, r0
+    subs    r0, pair1, r2
+    itt     lt
+    sublt   pair1, pair1, r0
+    addlt   r2, r2, r0                          /* pair1 */
+    subs    r0, r2, r11
+    itt     lt
+    sublt   r2, r2, r0                          /* pair1 */
+    addlt   r11, r11, r0                        /* pair1 */
+    subs    r0, r11, r4
+    ittt    lt
+    sublt   r11, r11, r0                        /* pair1 */
+    addlt   r4, r4, r0                          /* pair1 */
     movlt   moved, #1
-    str     r0, [lr], #32
-    subs    r0, r10, max0
-    itt     ge
-    subge   r10, r10, r0                        /* pair1 */
-    addge   max0, max0, r0
-    subs    r1, r10, max1
-    itt     ge
-    subge   r10, r10, r1                        /* pair1 */
-    addge   max1, max1, r1
-    subs    r4, r10, max2
-    itt     ge
-    subge   r10, r10, r4                        /* pair1 */
-    addge   max2, max2, r4
-    subs    r0, r10, max3
-    itt     ge
-    subge   r10, r10, r0                        /* pair1 */
-    addge   max3, max3, r0
-    subs    r4, r10, r11
-    itt     ge
-    subge   r10, r10, r4                        /* pair1 */
-    addge   r11, r11, r4                        /* max4 */
-    subs    r1, r10, max5
-    itte    ge
-    subge   r10, r10, r1                        /* pair1 */
-    addge   max5, max5, r1
+    str     r4, [r9], #32
+    subs    r4, r3, r1
+    itt     lt
+    sublt   r3, r3, r4                          /* pair1 */
+    addlt   r1, r1, r4                          /* pair1 */
+    subs    r4, r1, r5
+    itt     lt
+    sublt   r1, r1, r4                          /* pair1 */
+    addlt   r5, r5, r4                          /* pair1 */
+    subs    r0, r5, r7
+    itt     lt
+    sublt   r5, r5, r0                          /* pair1 */
+    addlt   r7, r7, r0                          /* pair1 */
+    subs    r4, r7, pair1
+    itt     lt
+    sublt   r7, r7, r4                          /* pair1 */
+    addlt   pair1, pair1, r4
+    subs    r4, pair1, r2
+    itt     lt
+    sublt   pair1, pair1, r4
+    addlt   r2, r2, r4                          /* pair1 */
+    subs    r4, r2, r11
+    ittt    lt
+    sublt   r2, r2, r4                          /* pair1 */
+    addlt   r11, r11, r4                        /* pair1 */
     movlt   moved, #1
-    str     r10, [lr, #-28]
-    mov     max4, r11
-    cmp     lr, r12
+    str     r11, [r9, #-28]
+    cmp     r9, r8
     bne     .Lbubble_sort_sort_14
 .Lbubble_sort_sort_15:
-    ldr     r11, [sp, #8]                       /* i */
-    ldr     unsorted, [sp, #4]
-    cmp     r11, unsorted
-    bhs     .Lbubble_sort_sort_18
-    ldr     r12, [sp]                           /* data */
-    add     r10, r12, r11, lsl #2
-    add     lr, r12, unsorted, lsl #2
+    cmp     r12, unsorted
+    bhs     .Lbubble_sort_sort_19
+    ldr     r11, [sp]                           /* data */
+    add     r12, r11, r12, lsl #2
+    add     r9, r11, unsorted, lsl #2
 .Lbubble_sort_sort_17:
-    ldr     r3, [r10], #4                       /* pair1 */
-    subs    r11, r3, max0
-    itt     ge
-    subge   r3, r3, r11                         /* pair1 */
-    addge   max0, max0, r11
-    subs    r0, r3, max1
-    itt     ge
-    subge   r3, r3, r0                          /* pair1 */
-    addge   max1, max1, r0
-    subs    r0, r3, max2
-    itt     ge
-    subge   r3, r3, r0                          /* pair1 */
-    addge   max2, max2, r0
-    subs    r0, r3, max3
-    itt     ge
-    subge   r3, r3, r0                          /* pair1 */
-    addge   max3, max3, r0
-    subs    r0, r3, max4
-    itt     ge
-    subge   r3, r3, r0                          /* pair1 */
-    addge   max4, max4, r0
-    subs    r0, r3, max5
-    itte    ge
-    subge   r3, r3, r0                          /* pair1 */
-    addge   max5, max5, r0
+    ldr     max0, [r12], #4
+    subs    r0, max0, r3
+    itt     lt
+    sublt   max0, max0, r0
+    addlt   r3, r3, r0                          /* pair1 */
+    subs    r0, max1, r1
+    itt     lt
+    sublt   max1, max1, r0
+    addlt   r1, r1, r0                          /* pair1 */
+    subs    r0, max2, r5
+    itt     lt
+    sublt   max2, max2, r0
+    addlt   r5, r5, r0                          /* pair1 */
+    subs    r0, max3, r7
+    itt     lt
+    sublt   max3, max3, r0
+    addlt   r7, r7, r0                          /* pair1 */
+    subs    r0, max4, pair1
+    itt     lt
+    sublt   max4, max4, r0
+    addlt   pair1, pair1, r0
+    subs    r0, max5, r2
+    ittt    lt
+    sublt   max5, max5, r0
+    addlt   r2, r2, r0                          /* pair1 */
     movlt   moved, #1
-    str     r3, [r10, #-28]
-    cmp     r10, lr
-    bne     .Lbubble_sort_sort_17
-.Lbubble_sort_sort_18:
-    sub     r10, unsorted, #1
-    sub     lr, unsorted, #2
+    str     r2, [r12, #-28]
+    cmp     r12, r9
+    beq     .Lbubble_sort_sort_21
+    mov     r2, pair1                           /* pair1 */
+    mov     pair1, r7
+    mov     r7, r5                              /* pair1 */
+    mov     r5, r1                              /* pair1 */
+    mov     r1, r3                              /* pair1 */
+    mov     r3, r4                              /* pair1 */
+    b       .Lbubble_sort_sort_17
+.Lbubble_sort_sort_19:
+    mov     max0, r3
+    mov     max1, r1
+    mov     max2, r5
+    mov     max3, r7
+    mov     max4, r6
+    mov     max5, r2
+    b       .Lbubble_sort_sort_21
+.Lbubble_sort_sort_20:
+    mov     moved, #0
+    mov     max0, r3
+    mov     max1, r1
+    mov     max2, r5
+    mov     max3, r7
+    mov     max4, r6
+    mov     max5, r2
+.Lbubble_sort_sort_21:
+    sub     r8, unsorted, #1
+    sub     r11, unsorted, #2
     ldr     data, [sp]
-    str     max0, [data, r10, lsl #2]
-    str     max1, [data, lr, lsl #2]
-    subs    r5, unsorted, #3
-    sub     r12, unsorted, #4
-    str     max2, [data, r5, lsl #2]
-    str     max3, [data, r12, lsl #2]
-    subs    r0, unsorted, #5
-    subs    unsorted, unsorted, #6
-    str     max4, [data, r0, lsl #2]
+    str     max0, [data, r8, lsl #2]
+    str     max1, [data, r11, lsl #2]
+    sub     r3, unsorted, #3
+    sub     r9, unsorted, #4
+    str     max2, [data, r3, lsl #2]
+    str     max3, [data, r9, lsl #2]
+    sub     r4, unsorted, #5
+    sub     unsorted, unsorted, #6
+    str     max4, [data, r4, lsl #2]
     str     max5, [data, unsorted, lsl #2]
     cmp     moved, #0
     it      eq
     moveq   unsorted, #0
     cmp     unsorted, #6
     bhi     .Lbubble_sort_sort_11
-.Lbubble_sort_sort_19:
-    cmp     unsorted, #1
-    bls     .Lbubble_sort_sort_24
-.Lbubble_sort_sort_20:
-    ldr     r2, [data]                          /* max0 */
-    movs    r5, #0                              /* moved */
-    cmp     unsorted, #1
-    bls     .Lbubble_sort_sort_23
-    add     r9, data, #4
-    add     r12, data, unsorted, lsl #2
 .Lbubble_sort_sort_22:
-    ldr     r6, [r9], #4                        /* pair1 */
-    subs    r4, r6, r2
-    itte    ge
-    subge   r6, r6, r4                          /* pair1 */
-    addge   r2, r2, r4                          /* max0 */
-    movlt   r5, #1                              /* moved */
-    str     r6, [r9, #-8]
-    cmp     r9, r12
-    bne     .Lbubble_sort_sort_22
+    cmp     unsorted, #1
+    bls     .Lbubble_sort_sort_27
 .Lbubble_sort_sort_23:
-    subs    unsorted, unsorted, #1
-    cmp     r5, #0
-    str     r2, [data, unsorted, lsl #2]
+    ldr     r5, [data]                          /* max0 */
+    movs    r1, #0                              /* moved */
+    cmp     unsorted, #1
+    bls     .Lbubble_sort_sort_26
+    adds    r4, data, #4
+    add     r8, data, unsorted, lsl #2
+.Lbubble_sort_sort_25:
+    ldr     r7, [r4], #4                        /* pair1 */
+    subs    r2, r7, r5
+    itte    ge
+    subge   r7, r7, r2                          /* pair1 */
+    addge   r5, r5, r2                          /* max0 */
+    movlt   r1, #1                              /* moved */
+    str     r7, [r4, #-8]
+    cmp     r4, r8
+    bne     .Lbubble_sort_sort_25
+.Lbubble_sort_sort_26:
+    sub     unsorted, unsorted, #1
+    cmp     r1, #0
+    str     r5, [data, unsorted, lsl #2]
     it      eq
     moveq   unsorted, #0
     cmp     unsorted, #1
-    bhi     .Lbubble_sort_sort_20
-.Lbubble_sort_sort_24:
-    add     sp, sp, #12
-    .cfi_adjust_cfa_offset -12
+    bhi     .Lbubble_sort_sort_23
+.Lbubble_sort_sort_27:
+    add     sp, sp, #4
+    .cfi_adjust_cfa_offset -4
     pop     {r4, r5, r6, r7, r8, r9, r10, r11, pc}
     .unreq data
     .unreq found

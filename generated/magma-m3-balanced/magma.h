@@ -9,7 +9,10 @@
  * Its 64-bit block limits how much one key can safely protect: change keys well before 2^32 blocks. CTR, CFB and
  * OFB take whole blocks of keystream, which is s = n in the standard.
  *
- * Timing: NOT constant. Secrets index tables, which a cache can reveal (the STM32F4 caches flash data).
+ * Timing of magma_thumb2.S on cortex-m3: secret table indices.
+ * `kernloom verify` follows secrets through the binary, and fails if it is worse than that.
+ * Secrets index tables, which a cache can reveal (the STM32F4 caches flash data).
+ * The C has no verdict, since a compiler may add branches. `kernloom verify --constant-time` checks a build.
  *
  * Byte buffers may have any alignment, and a pointer may be null when its length is 0. Buffers must not overlap,
  * except as each function says.

@@ -7,8 +7,9 @@
 /*
  * Which elements it compares depends on n alone, so the data may be secret.
  *
- * Timing: in the spec, no branch or address depends on a secret. `kernloom verify` compares runs of the binary
- * under different secrets, which is a test and no proof. A C compiler may add branches.
+ * Timing of network_sort_thumb2.S on cortex-m4: constant time.
+ * `kernloom verify` follows secrets through the binary, and fails if it is worse than that.
+ * The C has no verdict, since a compiler may add branches. `kernloom verify --constant-time` checks a build.
  *
  * Byte buffers may have any alignment, and a pointer may be null when its length is 0. Buffers must not overlap,
  * except as each function says.

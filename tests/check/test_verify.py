@@ -35,7 +35,7 @@ def test_an_untouched_kernel_passes(small_kernel, toolchain):
         ("cmp r0, r2; bne 1f; cbz r3, 1f; strb r3, [r0]; 1:", "in place"),
         ("ldr r12, =2f; b 1f; .ltorg; .pushsection .bss; 2: .space 8; .popsection; 1:", "8 bytes of static RAM"),
         ("udf #0", "faults"),
-        pytest.param("b .", "has not returned", marks=pytest.mark.slow),
+        ("b .", "has not returned"),
     ],
 )
 def test_a_planted_fault_is_named(small_kernel, planted, complaint):

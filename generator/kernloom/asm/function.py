@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 from kernloom.asm.operands import condition_of, instruction_of, parse_mnemonic
@@ -14,8 +15,9 @@ from kernloom.ir.nodes import Origin
 from kernloom.machine.code import FLAGS, BasicBlock, Instruction, Procedure, Register, Slot, moves, return_
 from kernloom.machine.liveness import Liveness
 from kernloom.machine.selection import TURNS_OF_A_LOOP
+from kernloom.machine.stand_in import StandIn
 from kernloom.output.frames import assembly_text
-from kernloom.passes.options import Options
+from kernloom.passes.options import COMPILER_KNOBS, Options
 from kernloom.settings import DEFAULT_CPU
 from kernloom.targets.thumb2 import finish
 from kernloom.targets.thumb2.cores import CORES
@@ -37,19 +39,26 @@ def _enclosing() -> Function:
 class Function:
     """A C-callable function of 32-bit arguments. Each instruction is a method: `f.eor(d, a, b, ror(7))`."""
 
-    def __init__(self, name: str, *arguments: str, cpu: str = DEFAULT_CPU, schedule: str = "list") -> None:
+    def __init__(
+        self, name: str, *arguments: str, cpu: str = DEFAULT_CPU, schedule: str = "list", layout: str = "plain"
+    ) -> None:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise SourceError(f"{name!r} is not a C name")
-        for kind, value, choices in (("CPU", cpu, CORES), ("schedule", schedule, _SCHEDULES)):
+        for kind, value, choices in (
+            ("CPU", cpu, CORES),
+            ("schedule", schedule, _SCHEDULES),
+            ("layout", layout, COMPILER_KNOBS["layout"].choices),
+        ):
             if value not in choices:
                 raise SourceError(str(unknown(kind, value, choices)))
-        self._core, self._schedule, self._text, self._step = CORES[cpu], schedule, "", ""
+        self._core, self._schedule, self._layout, self._step = CORES[cpu], schedule, layout, ""
+        self._where, self._has_ended = user_line(), False
         self.arguments = tuple(Register(argument) for argument in arguments)
         in_registers = len(THUMB2.arguments)
         for position, argument in enumerate(self.arguments[in_registers:]):
             argument.home = Slot("incoming", offset=4 * position)
         self._procedure = Procedure(name, True, list(self.arguments[:in_registers]), [BasicBlock()])
-        self._result: Register | None = None
+        self._results: tuple[Register, ...] = ()
         self._depth = 0
 
     def register(self, name: str = "") -> Register:
@@ -69,11 +78,11 @@ class Function:
         for instruction in load_constant(register, value % (1 << 32)):
             self._emit(replace(instruction, origin=Origin(*user_line())))
 
-    def returns(self, register: Register) -> None:
-        """Name the register whose value at the end of the function is its result."""
-        if not isinstance(register, Register) or self._depth:
-            raise SourceError("returns() takes a register, and stands outside any Loop or When")
-        self._result = register
+    def returns(self, *registers: Register) -> None:
+        """Name the registers whose values at the end are the results. Only a stand-in may have more than two."""
+        if not registers or not all(isinstance(register, Register) for register in registers) or self._depth:
+            raise SourceError("returns() takes a register for each result, and stands outside any Loop or When")
+        self._results = registers
 
     def __getattr__(self, spelling: str) -> Callable[..., None]:
         if spelling.startswith("_"):
@@ -142,23 +151,42 @@ class Function:
 
     def _finish(self) -> None:
         origin, r0 = Origin(*user_line()), REGISTERS[0]
-        result = self._result or (r0 if any(r0 in i.writes for i in self._procedure.instructions()) else None)
-        self._emit(return_([result] if result else [], origin))
+        is_r0_written = any(r0 in instruction.writes for instruction in self._procedure.instructions())
+        self._results = self._results or (r0,) * is_r0_written
+        self._emit(return_(self._results, origin))
         self._refuse_unset_registers(origin)
         if len(set(THUMB2.allocatable) - self._procedure.pinned_numbers()) < 4 and any(
             not register.is_pinned for i in self._procedure.instructions() for register in i.registers
         ):
             raise SourceError("the fixed registers leave fewer than 4 for the virtual ones")
-        program = finish([self._procedure], self._core, Options(schedule=self._schedule), self._procedure.name)
+        self._has_ended = True
+
+    def _ended(self) -> Procedure:
+        if not self._has_ended:
+            raise SourceError("the assembly exists once the `with Function(...)` block has ended")
+        return self._procedure.copy()
+
+    @cached_property
+    def _text(self) -> str:
+        procedure = self._ended()
+        if len(self._results) > 2:
+            raise SourceError("a C function returns one register, or two for a uint64_t", self._where)
+        program = finish([procedure], self._core, Options(schedule=self._schedule), procedure.name)
         cost = f"Flash: {program.flash_bytes} bytes. Stack: {program.stack_bytes} bytes."
         head = [f"Generated by Kernloom {__version__} for {self._core.name}, from its assembler DSL.", cost]
-        self._text = assembly_text(program, head, None)
+        return assembly_text(program, head, None)
 
     def assembly(self) -> str:
         """The text of a .S file."""
-        if not self._text:
-            raise SourceError("the assembly exists once the `with Function(...)` block has ended")
         return self._text
+
+    def _stand_in(self) -> StandIn:
+        procedure = self._ended()
+        if procedure.pinned_numbers():
+            raise SourceError("a stand-in becomes part of other code, so it takes virtual registers only", self._where)
+        procedure.blocks[-1].instructions.pop()
+        features = frozenset(i.form.feature for i in procedure.instructions() if i.form.feature)
+        return StandIn(procedure, self.arguments, self._results, self._layout, features, self._where)
 
 
 class Loop:

@@ -116,7 +116,7 @@ class EbacsInterface:
         ad_length = [case.numbers["ad_length"], 0]
         # A 64-bit argument starts at an even word, which leaves gaps.
         if is_decrypting:
-            words = [out, written, 0, in_, len(in_.data), 0, ad, 0, *ad_length, nonce, key]
+            words = [out, written, 0, in_, len(in_.data) - case.is_cut_short, 0, ad, 0, *ad_length, nonce, key]
         else:
             words = [out, written, in_, 0, length, 0, ad, 0, *ad_length, 0, nonce, key]
         result = case.outputs["out"] + case.outputs.get("tag", b"")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise, product
 from random import Random
 
-from kernloom.check.calls import ALIGNED, Placement
+from kernloom.check.calls import ALIGNED, EbacsInterface, Placement
 from kernloom.check.decode import Disassembly
 from kernloom.check.harness import Harness
 from kernloom.check.plan import PLACEMENTS
@@ -45,15 +45,21 @@ def _destinations(address: int, code: Disassembly, is_conditional: bool) -> list
     return target + [following] * is_conditional
 
 
+def conditional_in(covered: Set[int | Edge], code: Disassembly) -> set[int]:
+    """The instructions of each IT block that has run."""
+    conditional: set[int] = set()
+    for address in (x for x in covered if isinstance(x, int) and code[x].timed.kind == "it"):
+        for _ in code[address].text.split()[0][1:]:
+            conditional.add(address := address + code[address].timed.size)
+    return conditional
+
+
 def gaps_in(covered: Set[int | Edge], code: Disassembly) -> tuple[list[int], list[Edge]]:
     """The instructions next to covered ones that never ran, and the jumps that went only one way.
 
     A library's routines do not count: they have paths for far more than a kernel asks of them.
     """
-    conditional: set[int] = set()
-    for address in (x for x in covered if isinstance(x, int) and code[x].timed.kind == "it"):
-        for _ in code[address].text.split()[0][1:]:
-            conditional.add(address := address + code[address].timed.size)
+    conditional = conditional_in(covered, code)
     jumps = [x for x in covered | conditional if isinstance(x, int) and code[x].may_jump and code.image.is_own(x)]
     edges = sorted((x, to) for x in jumps for to in _destinations(x, code, x in conditional) if (x, to) not in covered)
     unreached = sorted({x for x in conditional if code.image.is_own(x)}.union(to for _, to in edges) - covered)
@@ -100,6 +106,12 @@ class Coverage:
         self._try(case, PLACEMENTS[len(self.trials) % len(PLACEMENTS)])
         if export.tag:
             self._try(forged(case, 0))
+        if (
+            export.tag
+            and isinstance(self._harness.implementation.interface, EbacsInterface)
+            and not any(numbers.values())
+        ):
+            self._try(replace(forged(case, 0), is_cut_short=True, source="a ciphertext that is shorter than a tag"))
         if export.streaming and (length := streamed_length(case)) <= _STREAMED_BYTES:
             first = self._random.randint(0, length)
             self._try(replace(case, pieces=[first, length - first], source="streamed"))

@@ -23,6 +23,13 @@ class Decoded:
     moves_stack: bool
 
 
+@dataclass
+class Place:
+    file: str  # or a symbol and an offset, where there are no lines
+    line: int
+    text: str
+
+
 def _decoded(instruction: capstone.CsInsn) -> Decoded:
     name = instruction.insn_name()
     written = frozenset(instruction.regs_access()[1])
@@ -59,10 +66,14 @@ class Disassembly(dict[int, Decoded]):
             self[address] = _decoded(instruction)
         return self[address]
 
-    def describe(self, address: int) -> str:
+    def place(self, address: int) -> Place:
         source = self.image.lines.find(address) if self.image.elf else None
-        place = f"{Path(source.file).name}:{source.line}" if source else self.image.describe(address)
-        return f"`{self[address].text.strip()}` at {place}"
+        file, line = (Path(source.file).name, source.line) if source else (self.image.describe(address), 0)
+        return Place(file, line, self[address].text.strip())
+
+    def describe(self, address: int) -> str:
+        place = self.place(address)
+        return f"`{place.text}` at {place.file}" + f":{place.line}" * bool(place.line)
 
     def _skipped(self, address: int, following: int) -> Iterator[int]:
         """What an IT block passed over between two executed instructions."""

@@ -28,6 +28,10 @@ class Failure(CheckError):
         super().__init__("\n".join(lines))
 
     @property
+    def summary(self) -> str:
+        return self.reason + (f" ({self.placement})" if self.placement and self.placement != ALIGNED else "")
+
+    @property
     def inputs(self) -> dict[str, str | int]:
         """Buffers are in hex."""
         values = self.case.inputs.items() if self.case else ()

@@ -15,14 +15,15 @@ from kernloom.check.image import Image, build_image
 from kernloom.check.toolchain import Toolchain
 from kernloom.cpus import core_to_run
 from kernloom.errors import KernloomError, unknown
+from kernloom.files import read_text
+from kernloom.output.contract import stated_timing
 from kernloom.output.manifest import MANIFEST, Entry, Manifest, digest_of_spec, read_manifest
 from kernloom.output.render import Rendered
 from kernloom.passes.options import options_of
-from kernloom.passes.timing import Timing, timing_of
+from kernloom.passes.timing import Timing
 from kernloom.settings import DEFAULT_CPU, Choice
 from kernloom.spec.loader import find_spec, load_spec
 from kernloom.spec.model import Export, Spec
-from kernloom.spec.tracer import trace
 from kernloom.targets.thumb2.cores import Core
 from kernloom.variant import check_api, prefix_of
 
@@ -117,7 +118,10 @@ def generated_kernel(folder: Path, manifest: Manifest, entry: Entry, spec: Spec)
     )
     found = [portable]
     if manifest.cpu != "c":
-        own_flags, timing = [*flags, f"-D{prefix.upper()}_REQUIRE_ASM"], timing_of(trace(compiled), options)
+        own_flags, timing = (
+            [*flags, f"-D{prefix.upper()}_REQUIRE_ASM"],
+            stated_timing(read_text(folder / f"{prefix}.h")),
+        )
         found.insert(0, replace(portable, name="assembly", flags=own_flags, is_assembly=True, timing=timing))
     if manifest.api:
         wrapper = replace(portable, name="eBACS interface", interface=EbacsInterface(spec), flags=flags)

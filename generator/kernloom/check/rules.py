@@ -14,22 +14,22 @@ from kernloom.check.emulator import Fault, Run
 from kernloom.check.harness import Failure, Harness
 from kernloom.check.plan import PLACEMENTS, Plan
 from kernloom.check.toolchain import BuildError, Toolchain
-from kernloom.passes.timing import Timing
+from kernloom.proof.stand_ins import prove_stand_ins
 from kernloom.spec.arguments import Key
 from kernloom.spec.cases import forged, inverse_case, random_inputs
 from kernloom.spec.model import Case, Values
 from kernloom.spec.reference import run_reference
 
-_OBSERVED = {
-    Timing.FIXED: "other secrets ran the same instructions on the same addresses",
-    Timing.INDICES: "its addresses depend on secrets",
-    Timing.BRANCHES: "its branches depend on secrets",
-}
-
 
 class Covered(NamedTuple):
     text: str
     is_warning: bool = False
+
+
+def stand_ins(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
+    own = harness.implementation
+    names = prove_stand_ins(own, toolchain) if own.is_assembly and not own.is_foreign else []
+    return Covered(f"proved equal to {', '.join(dict.fromkeys(names))}, for all inputs") if names else None
 
 
 def known_answers(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
@@ -81,7 +81,7 @@ def wrong_tags(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | 
         for bit in range(bits - 1, 0, -35 if plan.is_quick else -8):
             run = harness.run(forged(case, bit), emulator=harness.tracing)
             if _trace(harness, run) != _trace(harness, first):
-                raise harness.failure(forged(case, bit), "its timing tells which byte of the tag is wrong")
+                harness.breach(harness.failure(forged(case, bit), "its timing tells which byte of the tag is wrong"))
         calls += bits
     return Covered(f"{calls} refused, by the same path wherever the wrong bit was") if calls else None
 
@@ -114,33 +114,6 @@ def _with_inputs(case: Case, changed: Values) -> Case:
     return replace(inverse_case(case.export, result) if case.export.inverse_of else result, pieces=case.pieces)
 
 
-def observed_timing(harness: Harness, plan: Plan) -> Timing | None:
-    """Runs each call again with other secrets. Generated assembly must do as its header says."""
-    own, seen = harness.implementation, []
-    for case in harness.offered(plan.typical):
-        forward = case.export.inverse_of or case.export
-        secrets = [name for name in forward.inputs if name in forward.buffers and forward.buffers[name].secret]
-        traces = []
-        for seed in range(2 if plan.is_quick else 6) if secrets else ():
-            values = random_inputs(forward, case.numbers, Random(seed), is_extreme=seed % 2 == 1)
-            fixed = {name: case.inputs.get(name, values[name]) for name in values if name not in secrets}
-            runs = harness.runs(_with_inputs(case, values | fixed), emulator=harness.tracing)
-            traces.append(_trace(harness, *runs))
-        paths_differ, addresses_differ = (any(t[i] != traces[0][i] for t in traces) for i in (0, 1))
-        found = Timing.BRANCHES if paths_differ else Timing.INDICES if addresses_differ else Timing.FIXED
-        if own.timing is not None and found > own.timing:
-            raise harness.failure(case, f"{_OBSERVED[found]}, which its header denies")
-        seen += [found] * bool(secrets)
-    return max(seen, default=None)
-
-
-def secrets_and_timing(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
-    if plan.is_quick and harness.implementation.timing is None:  # it could only add a note
-        return None
-    seen = observed_timing(harness, plan)
-    return None if seen is None else Covered(_OBSERVED[seen], is_warning=seen > Timing.FIXED)
-
-
 def no_key_on_the_stack(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | None:
     """A word that changes with the key and with nothing else is a key word, in whatever layout."""
     if plan.is_quick and not harness.implementation.is_assembly:  # it could only add a note
@@ -160,23 +133,24 @@ def no_key_on_the_stack(harness: Harness, plan: Plan, toolchain: Toolchain) -> C
             if words := sum(
                 base != rekeyed and base == same_key for base, rekeyed, same_key in zip(*stacks, strict=True)
             ):
-                if harness.implementation.is_assembly:
+                if harness.implementation.is_assembly and not harness.implementation.is_foreign:
                     raise harness.failure(calls[0], f"it leaves {words} words of the key on the stack")
                 leaks.append(words)
     if leaks:
-        return Covered(f"up to {max(leaks)} key words stay there, which C cannot prevent", is_warning=True)
+        is_c = not harness.implementation.is_assembly
+        return Covered(f"up to {max(leaks)} key words stay there" + ", which C cannot prevent" * is_c, is_warning=True)
     return Covered("no key word stays there") if cases else None
 
 
 def reentrant(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered:
     ram_bytes = harness.image.ram_bytes
     if ram_bytes and not harness.implementation.may_use_ram:
-        raise Failure(f"{harness.implementation.name}: it has {ram_bytes} bytes of static RAM")
+        harness.breach(Failure(f"{harness.implementation.name}: it has {ram_bytes} bytes of static RAM"), "RAM")
     for case in harness.offered(plan.typical):
         try:
             harness.run(case, emulator=harness.interrupted)
         except Failure:
-            raise harness.failure(case, "it keeps data below sp, where an interrupt overwrites it") from None
+            harness.breach(harness.failure(case, "it keeps data below sp, where an interrupt overwrites it"))
     return Covered(
         f"registers preserved, {'the static RAM asked for' if ram_bytes else 'no static RAM'}, nothing kept below sp"
     )
@@ -195,12 +169,12 @@ def self_test(harness: Harness, plan: Plan, toolchain: Toolchain) -> Covered | N
 
 
 RULES: dict[str, Callable[[Harness, Plan, Toolchain], Covered | None]] = {
+    "stand-ins": stand_ins,
     "known answers": known_answers,
     "random inputs": random_inputs_everywhere,
     "streaming": streams,
     "wrong tags": wrong_tags,
     "unused result": ignored_results_warn,
-    "timing": secrets_and_timing,
     "stack": no_key_on_the_stack,
     "calling convention": reentrant,
     "self-test": self_test,

@@ -120,16 +120,21 @@ def generate_command(
 @kernloom_command.command("verify")
 @options.kernel_options
 @click.option("--vectors", metavar="FILE", multiple=True, help="Known answers in the LWC format.")
+@click.option("--constant-time", is_flag=True, help="Fail if a secret reaches a branch or an address, in the C too.")
 @click.option("--quick", is_flag=True, help="Only the checks that `generate` makes.")
 @options.toolchain_option
 @options.json_option
-def verify_command(vectors: tuple[str, ...], quick: bool, toolchain: str | None, as_json: bool, **kernel: Any) -> int:
+def verify_command(
+    vectors: tuple[str, ...], constant_time: bool, quick: bool, toolchain: str | None, as_json: bool, **kernel: Any
+) -> int:
     """Assemble a kernel as it is now, run it, and compare it with its spec.
 
     KERNEL is a generated folder, or your own files with --spec.
     """
     with _working():
-        report = kernloom.verify(options.kernel_of(**kernel), vectors=vectors, quick=quick, toolchain=toolchain)
+        report = kernloom.verify(
+            options.kernel_of(**kernel), vectors=vectors, quick=quick, constant_time=constant_time, toolchain=toolchain
+        )
     _report(as_json, asdict(report), reports.verified(report))
     if report.failure:
         click.echo(f"kernloom: {report.failure.message}", err=True)

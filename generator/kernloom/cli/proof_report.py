@@ -10,8 +10,9 @@ from kernloom.cli.reports import table
 from kernloom.settings import spelt
 
 if TYPE_CHECKING:
+    from kernloom.check.decode import Place
     from kernloom.commands.prove import ProveReport
-    from kernloom.proof.prover import Place, Proof, ProvedCall
+    from kernloom.proof.prover import Proof, ProvedCall
 
 _MOST_PLACES = 6
 

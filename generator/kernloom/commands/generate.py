@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kernloom.check.kernel import kernels_of
 from kernloom.check.toolchain import BuildError, find_toolchain
-from kernloom.commands.verify import check_kernel
+from kernloom.commands.verify import VerifyReport, check_kernel
 from kernloom.errors import CheckError, KernloomError
 from kernloom.output.folder import Update, apply_updates, differences, refuse_losses
 from kernloom.output.manifest import read_manifest
@@ -39,7 +39,7 @@ def check_rendered(rendered: Rendered, toolchain: str | None) -> None:
     with kernels_of(rendered) as kernels:
         for kernel in kernels:
             try:
-                check_kernel(kernel, [], find_toolchain(toolchain), is_quick=True, passed=[])
+                check_kernel(kernel, [], find_toolchain(toolchain), VerifyReport(True, ""), is_quick=True)
             except (BuildError, CheckError) as error:
                 raise CheckError(f"nothing was written, because the check failed: {error}") from None
 

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from kernloom.check.harness import Failure, Harness, difference
 from kernloom.check.kernel import Kernel, Sources, open_kernels
-from kernloom.check.plan import make_plan
+from kernloom.check.plan import Plan, make_plan
 from kernloom.check.rules import RULES
 from kernloom.check.toolchain import Toolchain, find_toolchain
 from kernloom.check.vectors import read_vectors
+from kernloom.check.verdict import Verdict, verdict_of
 from kernloom.errors import KernloomError
+from kernloom.passes.timing import Timing
 from kernloom.spec.model import Case, Spec
 from kernloom.spec.reference import run_reference
 
@@ -38,6 +40,7 @@ class VerifyReport:
     ok: bool
     toolchain: str
     checks: list[Check] = field(default_factory=list)  # that passed, before any failure
+    timing: list[Verdict] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failure: FailingCall | None = None
 
@@ -65,8 +68,25 @@ def _blame(failure: Failure, spec: Spec, vectors: list[Case]) -> Failure:
     return failure
 
 
+def _judge_timing(harness: Harness, plan: Plan, must_be_constant: bool, report: VerifyReport) -> None:
+    claimed = harness.implementation.timing
+    if plan.is_quick and claimed is None and not must_be_constant:  # it could only add a note
+        return
+    report.timing.append(verdict := verdict_of(harness, plan, must_be_constant or not plan.is_quick))
+    if claimed is not None and verdict.timing > claimed:
+        raise verdict.failure(f"but its header says {claimed.verdict}")
+    if must_be_constant and verdict.timing > Timing.FIXED:
+        raise verdict.failure("and --constant-time allows no other")
+
+
 def check_kernel(
-    kernel: Kernel, vectors: list[Case], toolchain: Toolchain, is_quick: bool, passed: list[Check]
+    kernel: Kernel,
+    vectors: list[Case],
+    toolchain: Toolchain,
+    report: VerifyReport,
+    *,
+    is_quick: bool,
+    must_be_constant: bool = False,
 ) -> None:
     """Raises Failure at the first check that fails."""
     _check_the_spec(kernel.spec)
@@ -75,14 +95,18 @@ def check_kernel(
         plan = make_plan(kernel.spec, vectors, is_quick)
     images = [build.result() for build in builds]
     for implementation, image in zip(kernel.implementations, images, strict=True):
-        harness = Harness(implementation, image)
+        harness, names = Harness(implementation, image), (kernel.spec.name, implementation.name)
         for name, rule in RULES.items():
+            known = len(harness.warnings)
             try:
                 covered = rule(harness, plan, toolchain)
             except Failure as failure:
                 raise _blame(failure, kernel.spec, vectors) from None
-            if covered:
-                passed.append(Check(kernel.spec.name, implementation.name, name, *covered))
+            if warnings := list(harness.warnings.values())[known:]:
+                report.checks += [Check(*names, name, warning.summary, True) for warning in warnings]
+            elif covered:
+                report.checks.append(Check(*names, name, *covered))
+        _judge_timing(harness, plan, must_be_constant, report)
 
 
 def _share_out(paths: Sequence[str | Path], kernels: list[Kernel]) -> list[list[Case]]:
@@ -105,6 +129,7 @@ def verify(
     *,
     vectors: Sequence[str | Path] = (),
     quick: bool = False,
+    constant_time: bool = False,
     toolchain: str | None = None,
 ) -> VerifyReport:
     """A wrong kernel gives a report whose `ok` is false. A bad request raises KernloomError."""
@@ -112,7 +137,7 @@ def verify(
     report = VerifyReport(True, tools.version, notes=[note for k in kernels for note in k.notes])
     try:
         for one, share in zip(kernels, _share_out(vectors, kernels), strict=True):
-            check_kernel(one, share, tools, quick, report.checks)
+            check_kernel(one, share, tools, report, is_quick=quick, must_be_constant=constant_time)
     except Failure as failure:
         report.ok, report.failure = False, FailingCall(str(failure), failure.inputs)
     return report

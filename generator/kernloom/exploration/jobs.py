@@ -21,8 +21,9 @@ from kernloom.check.image import Image
 from kernloom.check.kernel import Implementation, kernels_of
 from kernloom.check.measure import Meter
 from kernloom.check.plan import Plan, make_plan
-from kernloom.check.rules import RULES, observed_timing
+from kernloom.check.rules import RULES
 from kernloom.check.toolchain import find_toolchain
+from kernloom.check.verdict import verdict_of
 from kernloom.cpus import core_to_run
 from kernloom.errors import KernloomError
 from kernloom.exploration.results import WorkloadCall
@@ -33,7 +34,6 @@ from kernloom.exploration.workload import benchmark_of
 from kernloom.output.manifest import digest
 from kernloom.output.render import Rendered, render
 from kernloom.output.schedule import schedule_text
-from kernloom.passes.timing import Timing, timing_of
 from kernloom.spec.cases import benchmark_case
 from kernloom.spec.tracer import trace
 from kernloom.targets.c import compile_to_c
@@ -88,7 +88,7 @@ def build(subject: Subject, pick: Pick, toolchain: str, schedule: str | None = N
     with tempfile.TemporaryDirectory(prefix="kernloom-") as folder:
         (path := Path(folder, "schedule.json")).write_text(schedule or "")
         rendered = render(subject.request(pick, path if schedule else None))
-    values, variant = dict(pick.values), rendered.variants[0]
+    values = dict(pick.values)
     tools = find_toolchain(str(values.get("compiler", toolchain)))
     try:
         flags = shlex.split(str(values.get("cflags", "")))
@@ -102,8 +102,9 @@ def build(subject: Subject, pick: Pick, toolchain: str, schedule: str | None = N
         harness = Harness(own, image := own.build(tools, "-O2"))
         for rule in RULES.values():
             rule(harness, _plan(subject), tools)
-    timing = timing_of(trace(variant.spec), variant.options)
-    seen = observed_timing(harness, _plan(subject)) if pick.code == C else None
+        verdict = verdict_of(harness, _plan(subject), is_thorough=False)
+    if own.timing is not None and verdict.timing > own.timing:
+        raise verdict.failure(f"but its header says {own.timing.verdict}")
     steps = (_steps_of_c if pick.code == C else _steps_of_assembly)(rendered, image)
     return {
         "contents": [(address, data.hex()) for address, data in image.contents.items()],
@@ -112,7 +113,7 @@ def build(subject: Subject, pick: Pick, toolchain: str, schedule: str | None = N
         "ram_bytes": image.ram_bytes,
         "stack_bytes": Meter(harness).deepest_stack(),
         "context_sizes": own.context_sizes,
-        "timing": max(timing, seen or Timing.FIXED).verdict,
+        "timing": verdict.timing.verdict,
         "steps": list(steps),
     }
 

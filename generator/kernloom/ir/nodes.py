@@ -162,6 +162,7 @@ class Function:
     exported: bool = False
     may_inline: bool = True
     secret_params: frozenset[int] = frozenset()  # by position; for a pointer, what it points to
+    stand_in: Any = None  # instructions that replace each call, on a target that has them
 
 
 def blocks_of(statement: Statement) -> tuple[Block, ...]:
@@ -230,12 +231,12 @@ def calls_in(function: Function) -> list[Call]:
     return [statement for statement in walk(function.body) if isinstance(statement, Call)]
 
 
-def reachable(exports: list[Function]) -> list[Function]:
+def reachable(exports: list[Function], past_stand_ins: bool = True) -> list[Function]:
     """The exports and all that they call, each callee before its callers."""
     found: dict[Function, None] = {}
 
     def visit(function: Function) -> None:
-        if function not in found:
+        if function not in found and (past_stand_ins or not function.stand_in):
             for call in calls_in(function):
                 visit(call.callee)
             found[function] = None

@@ -71,6 +71,8 @@ def show(exports: list[Function]) -> str:
     for function in reachable(exports):
         names, is_taken = _Names(), function.name in functions.values()
         functions[function] = function.name + f".{len(functions)}" * is_taken
-        lines += [f"{functions[function]}({names.join(function.params)})"]
+        lines += [
+            f"{functions[function]}({names.join(function.params)})" + ", which has a stand-in" * bool(function.stand_in)
+        ]
         lines += _lines(function.body, names, functions, "  ")
     return "\n".join(lines)

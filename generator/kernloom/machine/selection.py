@@ -122,7 +122,7 @@ class Selector(ABC):
                 case Loop():
                     self._loop(statement)
                 case Call():
-                    self._call(statement)
+                    (self._splice if statement.callee.stand_in else self._call)(statement)
                 case _:
                     raise AssertionError("counted loops are reduced before selection")
 
@@ -144,7 +144,8 @@ class Selector(ABC):
         head, tail = (BasicBlock(depth + 1, weight * TURNS_OF_A_LOOP) for _ in range(2))
         after = BasicBlock(depth, weight)
         self._jump(head, loop.carried, loop.initial)
-        self.carried.update(loop.carried)
+        # With more, loads find no low register, and it is cheaper to let the values wander.
+        self.carried.update(loop.carried if len(loop.carried) <= len(self._isa.low) - 2 else ())
         self._start(head)
         self._block(loop.head)
         self.origin = loop.origin
@@ -165,6 +166,18 @@ class Selector(ABC):
             self.emit(self._isa.reload(self.register(result), self._stack_word(False, position)))
         for position, node in (*enumerate(args[capacity:]), *enumerate(results[capacity:])):
             self._stack_word(False, position).holds_secret |= self.register(node).is_secret
+
+    def _splice(self, statement: Call) -> None:
+        is_secret, callee = not self._secrets.isdisjoint(statement.args), statement.callee
+        code = callee.stand_in.instance(self.current, callee.name, is_secret)
+        for register, arg in zip(code.arguments, statement.args, strict=True):
+            self.copy(register, self.register(arg))
+        first, *others = code.procedure.blocks
+        self.current.instructions += first.instructions
+        self.current.condition, self.current.successors = first.condition, first.successors
+        self._blocks += others
+        for result, register in zip(statement.results, code.results, strict=True):
+            self.copy(self.register(result), register)
 
     def procedure(self, function: Function, name: str) -> Procedure:
         for user in walk(function.body):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from inspect import getdoc
 
 from kernloom.passes.options import Options
-from kernloom.passes.timing import Timing
+from kernloom.passes.timing import VERDICTS, Timing
 from kernloom.spec.arguments import Buffer, Creates, Number, Output, Reads, Updates, Wipes
 from kernloom.spec.model import Export, Spec
 from kernloom.targets.c.prototypes import c_name
@@ -38,18 +39,23 @@ def contract_of(export: Export) -> Iterator[str]:
             yield f"Returns 0, or -1 with nothing written unless {c_name(name)} is {kind.valid[0]} to {kind.valid[-1]}."
 
 
-def timing_note(spec: Spec, timing: Timing) -> str:
+def timing_notes(spec: Spec, timing: Timing, assembly: str | None, cpu: str) -> Iterator[str]:
+    if assembly:
+        yield f"Timing of {assembly} on {cpu}: {timing.verdict}."
+        yield "`kernloom verify` follows secrets through the binary, and fails if it is worse than that."
     if timing == Timing.INDICES:
-        return "Timing: NOT constant. Secrets index tables, which a cache can reveal (the STM32F4 caches flash data)."
+        yield "Secrets index tables, which a cache can reveal (the STM32F4 caches flash data)."
     public = {
         c_name(n) for e in spec.exports.values() for n, kind in e.buffers.items() if kind.is_read and not kind.secret
     }
     if public:
-        return f"Timing may depend on {' and '.join(sorted(public))}, which must not be secret."
-    return (
-        "Timing: in the spec, no branch or address depends on a secret. `kernloom verify` compares runs of the "
-        "binary under different secrets, which is a test and no proof. A C compiler may add branches."
-    )
+        yield f"Timing may depend on {' and '.join(sorted(public))}, which must NOT be secret."
+    yield "The C has no verdict, since a compiler may add branches. `kernloom verify --constant-time` checks a build."
+
+
+def stated_timing(header: str) -> Timing | None:
+    match = re.search(rf"Timing of \S+ on \S+: ({'|'.join(VERDICTS)})", re.sub(r"\s*\n \*\s*", " ", header))
+    return Timing(VERDICTS.index(match[1])) if match else None
 
 
 def memory_notes(options: Options) -> Iterator[str]:

@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from kernloom.cpus import core_of
-from kernloom.output.contract import contract_of, memory_notes, paragraphs_of, timing_note
+from kernloom.output.contract import contract_of, memory_notes, paragraphs_of, timing_notes
 from kernloom.output.frames import assembly_text, fill
 from kernloom.output.manifest import MANIFEST, manifest_of
 from kernloom.output.schedule import Schedule
@@ -82,7 +82,9 @@ def _add_files(rendered: Rendered, variant: Variant, schedule: Schedule | None) 
         spellings=list(dict.fromkeys([prefix.upper(), prefix])),
         notes=[
             *paragraphs_of(spec.description)[2:],
-            timing_note(spec, timing_of(trace(spec), options)),
+            *timing_notes(
+                spec, timing_of(trace(spec), options), f"{prefix}_thumb2.S" if core else None, rendered.request.cpu
+            ),
             *memory_notes(options),
             "",
         ],

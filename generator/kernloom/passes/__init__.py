@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kernloom.ir.nodes import Function
+from kernloom.ir.nodes import U64, Function, reachable
 from kernloom.passes.fuse import fuse_tables
 from kernloom.passes.induction import reduce_counted_loops
 from kernloom.passes.inline import inline
@@ -16,6 +16,10 @@ from kernloom.passes.unroll import unroll
 
 
 def optimise(program: list[Function], options: Options, machine: WordMachine) -> list[Function]:
+    for function in reachable(program):
+        is_wide = any(value.type == U64 for value in (*function.params, *function.body.yields))
+        if function.stand_in and (not machine.is_processor or (is_wide and function.stand_in.layout != options.layout)):
+            function.stand_in = None
     program = fuse_tables(program, options)
     program = prune(inline(interleave(program, options), options))
     program = unroll(program)

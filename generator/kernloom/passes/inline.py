@@ -28,7 +28,7 @@ class _Inliner(Rewriter):
         super().statement(old)
 
     def call(self, old: Call) -> Values:
-        if not self._wanted(old.callee):
+        if old.callee.stand_in or not self._wanted(old.callee):
             return super().call(old)
         outer, self._step_of_call = self._step_of_call, self.b.origin.step
         self.bind(old.callee.params, self.get_all(old.args))

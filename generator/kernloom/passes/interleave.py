@@ -89,7 +89,7 @@ class _Interleaver(Unroller):
                     self._nodes_together(lanes, [statement, *(node for node in more if isinstance(node, Node))])
                 case Count() if is_shared(statement.start, statement.stop) and not _does(statement, "store"):
                     self._count_together(lanes, statement)
-                case Call() if len(lanes) > 1 and not _does(statement, "store"):
+                case Call() if len(lanes) > 1 and not (_does(statement, "store") or statement.callee.stand_in):
                     self._call_together(lanes, statement, tuple(map(is_shared, statement.args)))
                 case _:
                     for lane in lanes:

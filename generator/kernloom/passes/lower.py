@@ -61,7 +61,10 @@ class _Lowering(Rewriter):
         return self._converted(halves, is_entering=True)
 
     def _whole(self, old: Node) -> Node:
-        low, high = (self.b.convert(half, U64) for half in self._halves(old))
+        return self._joined(self._halves(old))
+
+    def _joined(self, halves: Values) -> Node:
+        low, high = (self.b.convert(half, U64) for half in halves)
         return self.b.op("or", low, self.b.op("shl", high, 32))
 
     def node(self, old: Node) -> Values:
@@ -72,11 +75,28 @@ class _Lowering(Rewriter):
                 return self._lookup(old)
             case "convert":
                 return self._convert(old)
+            case "zip":
+                return self._zipped(self.get_all(old.args))
+            case "evens" | "odds":
+                return [self._unzipped(old.args[0])[old.op == "odds"]]
             case "reveal":
                 return [self._reveal(part) for part in self.get(old.args[0])]
         if self._is_split(old.args[old.op == "select"].type):
             return self._wide(old)
         return [self._word(old)]
+
+    def _zipped(self, parts: Values) -> Values:
+        if self._options.layout == "interleaved":
+            return parts
+        halves = LAYOUTS["interleaved"].leave(self.b, parts)
+        return halves if self._is_split(U64) else [self._joined(halves)]
+
+    def _unzipped(self, old: Node) -> Values:
+        if self._options.layout == "interleaved":
+            return self.get(old)
+        return LAYOUTS["interleaved"].enter(
+            self.b, self.get(old) if self._is_split(U64) else self._split(self.one(old))
+        )
 
     def _reveal(self, choice: Node) -> Node:
         """In C, what the condition compares stays hidden from the compiler behind a `reveal` of its own."""

@@ -49,6 +49,8 @@ class _Pruner:
                     shared = self._results.setdefault(statement.callee, list(statement.results))
                     for result, representative in zip(statement.results, shared, strict=True):
                         needs[result].append(representative)
+                    if statement.callee.stand_in:  # whose arguments and results are fixed
+                        seeds += [*shared, *statement.callee.params]
         self._live = closure(seeds, needs)
 
     def _stores(self, block: Block) -> bool:

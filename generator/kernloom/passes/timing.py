@@ -13,7 +13,7 @@ VERDICTS = ("constant time", "secret table indices", "secret branches")
 
 
 class Timing(IntEnum):
-    """What secrets reach, from best to worst. Tracing refuses a spec with the last."""
+    """What secrets reach, from best to worst. Tracing refuses a spec with the last, so only a binary has it."""
 
     FIXED = 0
     INDICES = 1

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from kernloom.check.decode import disassembly_of
 from kernloom.check.harness import Harness
 from kernloom.errors import KernloomError
 from kernloom.proof.lemmas import Doubt, Effort, Lemmas
-from kernloom.proof.matching import Matcher
+from kernloom.proof.matching import MOST_SUSPECTS, Matcher, Suspect
 from kernloom.spec.arguments import Wipes
 from kernloom.spec.model import Case
-from kernloom.symbolic.calls import Caller, Outcome, Step, run_spec, steps_with
+from kernloom.symbolic.calls import Caller, Contexts, Outcome, Step, run_spec, steps_with
 from kernloom.symbolic.lanes import spread
 from kernloom.symbolic.memory import Cell, Memory, OutOfBounds, Unsupported, cells_of, word_of
 from kernloom.symbolic.paths import Path
@@ -25,13 +26,25 @@ from kernloom.symbolic.spec_engine import SpecEngine
 from kernloom.symbolic.terms import Term, Terms, Value, lanes_of
 
 MOST_PATHS = 400
-_RESULT = Effort(terms=4000, refutations=12, seconds=20)
+_RESULT = Effort(terms=4000, refutations=12, seconds=15)
+_PATIENCE_FOR_A_RESULT = 20
 _FEASIBILITY = Effort(terms=150, refutations=2, seconds=2)
 
 
 class _Fork(KernloomError):
     def __init__(self, condition: Term) -> None:
         self.condition = condition
+
+
+class _Again(Exception):
+    pass
+
+
+class _Constant(NamedTuple):
+    after: Step
+    context: str
+    offset: int
+    cells: list[Cell | None]
 
 
 class _Forking(Path):
@@ -87,6 +100,7 @@ class Claim:
     case: Case
     placement: Placement
     lemmas: Lemmas
+    from_any_state: bool = False  # a stream starts with unknown counters, as it would after very many blocks
     terms: Terms = field(default_factory=Terms)
     executed: set[int] = field(default_factory=set)
     edges: set[tuple[int, int]] = field(default_factory=set)
@@ -99,6 +113,7 @@ class Claim:
         self.unknowns = {
             name: self._unknowns(name) for name in self.case.export.inputs if name in self.case.export.buffers
         }
+        self._public: set[tuple[str, int]] = set()
         self.given: Value = 1  # what the present path assumes
         self.right: list[Value] = []  # the results that have been proved
 
@@ -121,13 +136,18 @@ class Claim:
     def samples_on_path(self) -> np.ndarray:  # type: ignore[type-arg, unused-ignore]
         return spread(lanes_of(self.given)) != 0  # type: ignore[no-any-return]
 
+    def suspects_behind(self, value: Value) -> tuple[Suspect, ...]:
+        """Of a result, or else of a condition that led to it."""
+        return max(map(self.matcher.suspects_of, (value, *self.terms.facts)), key=len)
+
     def _require(self, name: str, got: Value, wanted: Value) -> None:
         got = self.matcher.settled(got)
         if got != wanted:
             if np.any((lanes_of(got) != lanes_of(wanted)) & self.samples_on_path()):
                 raise Objection(f"{name} differs", sides=(got, wanted))
-            if self.matcher.is_lost(got):
+            if len(self.suspects_behind(got)) >= MOST_SUSPECTS:
                 raise Objection(f"{name} may differ", sides=(got, wanted), doubt=Doubt(False, False))
+            self.lemmas.patience = _PATIENCE_FOR_A_RESULT
             is_general = not np.any(lanes_of(got) != lanes_of(wanted))
             doubt = self.lemmas.doubt(got, wanted, _RESULT) if is_general else Doubt(False, False)
             if doubt and self.given != 1:
@@ -164,10 +184,45 @@ class Claim:
             if is_wiped or all(region is not place for place, _ in call.places.values()):
                 self._require_cells(name, contents[region], list(data), 4)
 
+    def _constants_after(self, step: Step, contexts: Contexts) -> Iterator[_Constant]:
+        is_start = (
+            self.from_any_state and self.case.export.streaming and step.case.export is self.case.export.streaming[0]
+        )
+        for used in step.case.export.contexts.values() if is_start else ():
+            name, cells = used.context.name, contexts[used.context.name]
+            for offset in range(0, len(cells), 4) if used.is_written else ():
+                word = cells[offset : offset + 4]
+                if all(isinstance(cell, int) for cell in word) and (name, offset) not in self._public:
+                    yield _Constant(step, name, offset, word)
+
+    def _forget(self, step: Step, constants: list[_Constant], contexts: Contexts) -> None:
+        for after, name, offset, word in constants:
+            if after is step:
+                if contexts[name][offset : offset + 4] != word:
+                    raise Unsupported("its stream is not laid out as the spec's is")
+                contexts[name][offset : offset + 4] = cells_of(self.terms.unknown((name, offset, "any"), 32), 4)
+
+    def _keep_revealed(self, engine: SpecEngine) -> bool:
+        """What the spec reveals of a stream steers it, and so has to stay as it was."""
+        public = {term.attr[:2] for term in engine.revealed if term.op == "unknown" and term.attr[2:] == ("any",)}
+        self._public |= public
+        return bool(public)
+
     def _path(self) -> None:
         terms, own, image, steps = self.terms, self.harness.implementation, self.harness.image, self._steps()
         path, terms.on_made = _Forking(terms), self.matcher.note_in_spec
-        outcomes = run_spec(SpecEngine(path), own, steps)
+        contexts, engine, outcomes, constants = Contexts(), SpecEngine(path), [], list[_Constant]()
+        try:
+            for step, outcome in zip(steps, run_spec(engine, own, steps, contexts), strict=True):
+                outcomes.append(outcome)
+                constants += self._constants_after(step, contexts)
+                self._forget(step, constants, contexts)
+        except _Fork:
+            if not self._keep_revealed(engine):
+                raise
+            raise _Again from None
+        if self._keep_revealed(engine):
+            raise _Again
         for outcome in outcomes:
             path.number(outcome.status or 0)
         terms.on_made, terms.origin = self.matcher.note_in_code, None
@@ -179,6 +234,7 @@ class Claim:
         try:
             for step, outcome in zip(steps, outcomes, strict=True):
                 self._call(caller, processor, step, outcome)
+                self._forget(step, constants, caller.contexts)
         except (Fault, OutOfBounds) as error:
             raise Objection(str(error), processor.address) from None
         except Unsupported as error:
@@ -193,9 +249,10 @@ class Claim:
             len(facts) < 2 or bool(self.samples_on_path().any()) or bool(self.lemmas.doubt(self.given, 0, _FEASIBILITY))
         )
 
-    def prove(self) -> None:
+    def prove(self, patience: float = 15) -> None:
         """Raises Objection or Unsupported. Each fork starts the case again, with its condition known from the start."""
         pending: list[dict[Term, int]] = [{}]
+        self.lemmas.patience = patience
         while pending:
             if not self._feasible(facts := pending.pop()):
                 continue
@@ -203,6 +260,8 @@ class Claim:
             try:
                 self._path()
                 self.paths += 1
+            except _Again:
+                pending.append(facts)
             except _Fork as fork:
                 first = int(fork.condition.lanes[0])
                 pending += [facts | {fork.condition: value} for value in (first ^ 1, first)]

@@ -10,6 +10,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import product
+from math import inf
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,6 +104,7 @@ class Lemmas:
     def __init__(self) -> None:
         self._shapes, self._random = _Shape(), np.random.default_rng(1)
         self.uses = 0
+        self.patience = inf  # the seconds that may still go into lemmas that turn out not to hold
         self.methods = Counter[str]()  # how many shapes each has proved
 
     def _holds_on_samples(self, cone: Cone) -> bool:
@@ -135,25 +138,32 @@ class Lemmas:
         """None if they are equal for all inputs for which `given` holds."""
         if first == second or given == 0:
             return None
-        doubts = []
+        doubts, start = [], monotonic()
         for terms, is_even in product((min(_ALWAYS_SAMPLED, effort.terms), effort.terms), (False, True)):
-            if not (doubt := self._grown(_Growth((first, second), given, is_even), effort._replace(terms=terms))):
+            if not (
+                doubt := self._grown(
+                    _Growth((first, second), given, is_even), effort._replace(terms=terms), start + self.patience
+                )
+            ):
                 return None
             doubts.append(doubt)
+        self.patience -= monotonic() - start
         return max(doubts)
 
-    def _grown(self, growth: _Growth, effort: Effort) -> Doubt | None:
+    def _grown(self, growth: _Growth, effort: Effort, deadline: float) -> Doubt | None:
         failures, due, found = 0, 0.0, Doubt(False, False)
         shape = self._shapes
         change: tuple[Any, ...] | None = growth.root
         while change and len(growth.inner) <= effort.terms:
             shape = shape.grown.get(change) or shape.grown.setdefault(change, _Shape())
             if not shape.verdict or (shape.verdict == "timed out" and shape.seconds < effort.seconds):
-                size = len(growth.inner)
+                size, seconds = len(growth.inner), min(effort.seconds, deadline - monotonic())
+                if seconds <= 0:
+                    break
                 # A network is only worth trying whole: the solver is slow on part of one.
                 is_network = size > 8 and growth.inner[-1].op in COMPARATORS
                 if growth.has_met or (size >= due and not is_network):
-                    shape.verdict, shape.seconds = self._decide(growth.cone(), effort.seconds), effort.seconds
+                    shape.verdict, shape.seconds = self._decide(growth.cone(), seconds), seconds
                     due = size * _GROWTH if size > _ALWAYS_SAMPLED or shape.verdict != "too small" else due
             if shape.verdict == "proved":
                 self.uses += 1

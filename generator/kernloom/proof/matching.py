@@ -16,7 +16,7 @@ from kernloom.symbolic.terms import COMPARATORS, Term, Terms, Value
 _GUESS = Effort(terms=600, refutations=4, seconds=5)
 _FEWEST_CHANGES = 5  # among the lanes, for a bit to be told from others by them
 _MOST_CANDIDATES = 4
-_MOST_SUSPECTS = 4
+MOST_SUSPECTS = 4  # in a row. One wrong guess may be a coincidence, but after these all that follows would fail too.
 _ANCHOR_DEPTH = 30
 
 
@@ -55,10 +55,6 @@ class Matcher:
 
     def suspects_of(self, value: Value) -> tuple[Suspect, ...]:
         return self._suspects.get(value, ())
-
-    def is_lost(self, value: Value) -> bool:
-        """One wrong guess may be a coincidence. After several in a row, all that follows would fail as well."""
-        return len(self.suspects_of(value)) >= _MOST_SUSPECTS
 
     def _anchor(self, value: Value, depth: int = 0) -> int:
         if value not in self._anchors and isinstance(value, Term) and depth < _ANCHOR_DEPTH:
@@ -104,7 +100,7 @@ class Matcher:
         for word in self._guesses_by_word(value):
             if not self._lemmas.doubt(value, word, _GUESS):
                 return word
-        if (guess := self._guess_by_bits(value)) is None:
+        if value.possible == 1 or (guess := self._guess_by_bits(value)) is None:
             return value
         if not (doubt := self._lemmas.doubt(value, guess, _GUESS)):
             return guess
@@ -112,7 +108,12 @@ class Matcher:
         return value
 
     def settled(self, value: Value) -> Value:
-        if isinstance(value, int) or value in self.of_spec or value.op in COMPARATORS or self.is_lost(value):
+        if (
+            isinstance(value, int)
+            or value in self.of_spec
+            or value.op in COMPARATORS
+            or len(self.suspects_of(value)) >= MOST_SUSPECTS
+        ):
             return value
         if value.op == "unknown" or (value.op == "wires" and self.of_spec.issuperset(value.args)):
             return value

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kernloom.check.calls import ALIGNED, Placement
 from kernloom.check.coverage import Coverage, Edge, Trial, gaps_in
+from kernloom.check.decode import Place
 from kernloom.check.harness import Failure, Harness
 from kernloom.progress import Progress
 from kernloom.proof.blame import first_lost
@@ -21,7 +22,7 @@ from kernloom.symbolic.terms import Term, Value
 
 PROVED, REFUTED, NOT_PROVED = "proved", "refuted", "not proved"
 _FURTHER_INSTRUCTIONS = 24_000  # for shorter lengths than the branches ask for
-_MOST_SUSPECTS = 2
+_PATIENCE_FOR_BLAME = 1  # seconds
 
 
 @dataclass
@@ -31,13 +32,6 @@ class ProvedCall:
     pieces: list[int] | None
     placement: str
     paths: int
-
-
-@dataclass
-class Place:
-    file: str
-    line: int
-    text: str  # an instruction, or the name of a step and how often it had run
 
 
 @dataclass
@@ -68,14 +62,9 @@ class Prover:
         self._code, own = harness.plain.disassembly, harness.implementation
         self._proof, self._covered = Proof(own.spec.name, own.name), set[int | Edge]()
 
-    def _place(self, address: int) -> Place:
-        source = self._harness.image.lines.find(address)
-        file, line = (Path(source.file).name, source.line) if source else (self._harness.image.describe(address), 0)
-        return Place(file, line, self._code[address].text.strip())
-
     def _blame(self, in_code: Term | None, in_spec: Term | None) -> None:
         if in_code and isinstance(in_code.origin, int):
-            self._proof.instruction = self._place(in_code.origin)
+            self._proof.instruction = self._code.place(in_code.origin)
         if in_spec and isinstance(step := in_spec.origin, Step):
             self._proof.step = Place(Path(step.file).name, step.line, f"{step.name}, run {step.occurrence}")
 
@@ -93,19 +82,15 @@ class Prover:
 
     def _explain(self, claim: Claim, objection: Objection, failure: Failure | None) -> None:
         proof, title = self._proof, _title(claim.case)
-        suspects = (
-            claim.matcher.suspects_of(objection.sides[0])[:_MOST_SUSPECTS]
-            if objection.sides and objection.doubt
-            else ()
-        )
+        suspects = claim.suspects_behind(objection.sides[0]) if objection.sides and objection.doubt else ()
         if objection.address is not None:
-            proof.instruction = self._place(objection.address)
+            proof.instruction = self._code.place(objection.address)
         elif suspects:
             self._blame(suspects[0].value, _source(suspects[0].wanted))
         elif objection.sides:
             self._blame_a_difference(claim, *objection.sides)
-        for sides in [*((s.value, s.wanted) for s in suspects), *[objection.sides or (0, 1)] * (not suspects)]:
-            failure = failure or confirmed(claim, sides)
+        result = objection.sides or (0, 1)
+        failure = failure or confirmed(claim, (suspects[0].value, suspects[0].wanted) if suspects else result, result)
         if failure:
             self._refute(failure)
         elif objection.sides and not objection.doubt:
@@ -129,7 +114,7 @@ class Prover:
         """Raises Unsupported."""
         claim, uses = Claim(self._harness, case, placement, self._lemmas), self._lemmas.uses
         try:
-            claim.prove()
+            claim.prove(_PATIENCE_FOR_BLAME) if failure else claim.prove()
         except Objection as objection:
             self._explain(claim, objection, failure)
             return False
@@ -153,10 +138,21 @@ class Prover:
                 budget -= trial.instructions * self._proof.calls[-1].paths
                 done.add(key)
 
+    def _prove_late_streams(self, trials: list[Trial]) -> None:
+        """The carry of a counter may lie 2^32 blocks into a stream."""
+        for address in gaps_in(self._covered, self._code)[0]:
+            near = [t for t in trials if t.case.pieces is not None and address in gaps_in(t.covers, self._code)[0]]
+            if near and address not in self._covered:
+                case = min(near, key=lambda trial: trial.instructions).case
+                claim = Claim(self._harness, case, ALIGNED, self._lemmas, from_any_state=True)
+                with suppress(Objection, Unsupported):
+                    claim.prove()
+                    self._covered |= claim.executed | claim.edges
+
     def _prove_all(self) -> None:
         coverage, proof = Coverage(self._harness), self._proof
         coverage.explore(lambda done, total: self._progress("choosing lengths", done, total))
-        chosen = coverage.chosen()
+        chosen = sorted(coverage.chosen(), key=lambda trial: (bool(trial.case.export.inverse_of), trial.instructions))
         for done, trial in enumerate(chosen):
             self._progress(f"proving {_title(trial.case)}", done, len(chosen))
             try:
@@ -167,10 +163,11 @@ class Prover:
                 return
         with suppress(Unsupported):
             self._prove_further(coverage.trials)
+        self._prove_late_streams(coverage.trials)
         unreached, one_sided = gaps_in(self._covered, self._code)
-        proof.one_sided_branches = [self._place(source) for source, _ in one_sided]
+        proof.one_sided_branches = [self._code.place(source) for source, _ in one_sided]
         if unreached and proof.verdict == PROVED:
-            proof.verdict, proof.instruction = NOT_PROVED, self._place(unreached[0])
+            proof.verdict, proof.instruction = NOT_PROVED, self._code.place(unreached[0])
             proof.reason = (
                 "it equals the spec at every length that was tried, but none of them reaches this instruction"
             )
@@ -186,7 +183,7 @@ class Prover:
         proof = self._proof
         proof.calls.sort(key=lambda call: (call.function, call.pieces is not None, *call.arguments.values()))
         proof.instructions, proof.shapes = sum(isinstance(x, int) for x in self._covered), dict(self._lemmas.methods)
-        proof.warnings = [str(warning).partition("\n  case")[0] for warning in self._harness.warnings.values()]
+        proof.warnings = [warning.summary for warning in self._harness.warnings.values()]
         return proof
 
 

@@ -109,7 +109,7 @@ def counterexample(cone: Cone, seconds: float, fixed: Mapping[Term, int] | None 
     first, second, given = cone.evaluate(leaves, int, formula.apply)
     bitwuzla, options = formula.module, formula.module.Options()
     options.set(bitwuzla.Option.PRODUCE_MODELS, True)
-    options.set(bitwuzla.Option.TIME_LIMIT_PER, int(1000 * seconds))
+    options.set(bitwuzla.Option.TIME_LIMIT_PER, 1 + int(1000 * seconds))
     options.set(bitwuzla.Option.MEMORY_LIMIT, _MEGABYTES)
     solver = bitwuzla.Bitwuzla(formula.manager, options)
     solver.assert_formula(formula.is_set(given), formula.make("DISTINCT", formula.word(first), formula.word(second)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,12 +16,14 @@ from kernloom.spec.model import Values
 from kernloom.spec.reference import run_reference
 from kernloom.symbolic.terms import Term, Value, lanes_of
 
-_SECONDS = 4
+Sides = tuple[Value, Value]
+
+_SECONDS = 3
 _MOST_TERMS = 20_000
 _MOST_FREE_SETS = 5
 
 
-def _whole_cone(sides: tuple[Value, Value], given: Value) -> Cone:
+def _whole_cone(sides: Sides, given: Value) -> Cone:
     found, pending = set[Term](), [*sides, given]
     while pending:
         if isinstance(term := pending.pop(), Term) and term not in found:
@@ -43,23 +45,30 @@ def _free_sets(cone: Cone) -> Iterator[set[Term]]:
     return (set(latest[:size]) for size in [*sizes, len(latest)][:_MOST_FREE_SETS])
 
 
-def _candidates(claim: Claim, sides: tuple[Value, Value]) -> Iterator[Mapping[Term, int]]:
+def _solved(cone: Cone, free: Collection[Term], values: Mapping[Term, int]) -> dict[Term, int] | None:
+    fixed = {leaf: values.get(leaf, int(leaf.lanes[0])) for leaf in cone.leaves if leaf not in free}
+    with suppress(TimedOut):
+        return counterexample(cone, _SECONDS, fixed) if len(cone.inner) < _MOST_TERMS else None
+    return None
+
+
+def _candidates(claim: Claim, sides: Sides, results: Sides) -> Iterator[Mapping[Term, int]]:
     unknowns = [term for terms in claim.unknowns.values() for term in terms]
     differing = np.flatnonzero((lanes_of(sides[0]) != lanes_of(sides[1])) & claim.samples_on_path())
     for lane in differing[:2]:
         yield {term: int(term.lanes[lane]) for term in unknowns}
-    cone = _whole_cone(sides, claim.given)
-    for free in _free_sets(cone) if len(cone.inner) < _MOST_TERMS else ():
-        with suppress(TimedOut):
-            fixed = {leaf: int(leaf.lanes[0]) for leaf in cone.leaves if leaf not in free}
-            if (model := counterexample(cone, _SECONDS, fixed)) is not None:
-                yield model
+    cone = _whole_cone(sides, claim.given if sides == results else 1)
+    for free in _free_sets(cone):
+        if (model := _solved(cone, free, {})) is not None:
+            # With a wrong tag, nothing that differs would show.
+            tag = claim.unknowns.get(claim.case.export.tag or "", [])
+            yield model | ((tag and _solved(_whole_cone(results, claim.given), tag, model)) or {})
 
 
-def confirmed(claim: Claim, sides: tuple[Value, Value]) -> Failure | None:
-    """A call that fails when it is run, on inputs for which the two sides differ."""
+def confirmed(claim: Claim, sides: Sides, results: Sides) -> Failure | None:
+    """A call that fails when it is run. It is sought where `sides` differ, and that should show in `results`."""
     case = claim.case
-    for model in _candidates(claim, sides):
+    for model in _candidates(claim, sides, results):
         inputs: Values = dict(case.inputs)
         for name, terms in claim.unknowns.items():
             size = case.export.buffers[name].element.size

@@ -27,12 +27,28 @@ from kernloom.spec.declarations import (
     vector_fields,
 )
 from kernloom.spec.memory import Pointer, Table, nowhere, scratch
-from kernloom.spec.words import State, Var, Word, WordType, i16, i32, reveal, select, u8, u16, u32, u64, usize
+from kernloom.spec.words import (
+    State,
+    Var,
+    Word,
+    WordType,
+    i16,
+    i32,
+    reveal,
+    select,
+    u8,
+    u16,
+    u32,
+    u64,
+    unzip_bits,
+    usize,
+    zip_bits,
+)
 
 __all__ = [
     "Context", "Creates", "InOut", "Input", "Key", "Length", "Number", "Output", "Pointer", "Reads", "State", "Table",
     "Tag", "Updates", "Var", "Wipes", "Word", "WordType", "benchmark", "branch", "count", "ebacs_aead", "export", "i16",
     "i32", "knob", "known_answer", "loop_while", "nowhere", "parameter", "reveal", "routine", "scratch", "select",
-    "sizes", "step", "streaming", "table_parameter", "tune_for", "u8", "u16", "u32", "u64", "usize", "vector_fields",
-    "when",
+    "sizes", "step", "streaming", "table_parameter", "tune_for", "u8", "u16", "u32", "u64", "unzip_bits", "usize",
+    "vector_fields", "when", "zip_bits",
 ]  # fmt: skip

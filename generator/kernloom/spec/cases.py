@@ -54,7 +54,9 @@ def forged(case: Case, bit: int) -> Case:
     assert isinstance(tag, bytes)
     wrong = (int.from_bytes(tag, "little") ^ 1 << bit).to_bytes(len(tag), "little")
     zeros = {output: bytes(len(data)) for output, data in case.outputs.items()}
-    return replace(case, inputs={**case.inputs, name: wrong}, outputs=zeros, status=-1, source="a wrong tag")
+    return replace(
+        case, inputs={**case.inputs, name: wrong}, outputs=zeros, status=-1, source="a wrong tag", right_tag=tag
+    )
 
 
 def streamed_length(case: Case) -> int:

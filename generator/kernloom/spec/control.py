@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar, overload
 
 from kernloom.errors import SourceError
-from kernloom.spec.engine import current
+from kernloom.spec.engine import Routine, current
 from kernloom.spec.words import Condition, Word, as_condition, usize
 
 P = ParamSpec("P")
@@ -50,17 +50,22 @@ def count(start: Word | int, stop: Word | int | None = None, *, unroll: int = 1,
 @overload
 def routine(function: Callable[P, R], /) -> Callable[P, R]: ...
 @overload
-def routine(*, name: str = "", may_inline: bool = True) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
-def routine(function: Any = None, /, *, name: str = "", may_inline: bool = True) -> Any:
+def routine(
+    *, name: str = "", may_inline: bool = True, stand_in: Any = None
+) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def routine(function: Any = None, /, *, name: str = "", may_inline: bool = True, stand_in: Any = None) -> Any:
     """Let the compiler keep one copy of a function, and call it.
 
     Words go in by value; a Var, a State or a Pointer comes back changed. Each distinct Python value among
-    the arguments gets a copy of its own.
+    the arguments gets a copy of its own. A `stand_in` from `kernloom.asm` replaces it in the assembly, once proved.
     """
     if function is None:
-        return functools.partial(routine, name=name, may_inline=may_inline)
+        return functools.partial(routine, name=name, may_inline=may_inline, stand_in=stand_in)
     symbol = re.sub(r"\W", "_", name or function.__name__, flags=re.ASCII).strip("_") or "routine"
+    if stand_in is not None and not hasattr(type(stand_in), "_stand_in"):
+        raise SourceError("a stand_in is a Function from kernloom.asm")
     signature = inspect.signature(function)
+    declared = Routine(function, symbol, may_inline, stand_in and stand_in._stand_in())
 
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
@@ -68,7 +73,7 @@ def routine(function: Any = None, /, *, name: str = "", may_inline: bool = True)
             bound = signature.bind(*args, **keywords)
             bound.apply_defaults()
             args = bound.args
-        return current().call(function, args, symbol, may_inline)
+        return current().call(declared, args)
 
     return call
 

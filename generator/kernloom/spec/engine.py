@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kernloom.errors import SourceError
 from kernloom.ir.nodes import Access, Node, Table, Type
@@ -24,6 +24,13 @@ class Scope:
     where: tuple[str, int] = ("", 0)
     is_open: bool = True
     values_on_entry: dict[Var, Value] = field(default_factory=dict)  # of the outer variables that it sets
+
+
+class Routine(NamedTuple):
+    function: Callable[..., Any]
+    symbol: str
+    may_inline: bool
+    stand_in: Any
 
 
 class Engine:
@@ -63,8 +70,8 @@ class Engine:
     def count(self, start: Word, stop: Word, unroll: int, interleave: int) -> Iterator[Word]:
         raise self._refuse()
 
-    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], name: str, may_inline: bool) -> Any:
-        return function(*arguments)
+    def call(self, routine: Routine, arguments: tuple[Any, ...]) -> Any:
+        return routine.function(*arguments)
 
     def enter_step(self, name: str) -> None:
         """Steps only label code, so only the tracer minds them."""

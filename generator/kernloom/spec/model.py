@@ -80,6 +80,8 @@ class Case:
     status: int | None = None
     source: str = ""
     pieces: list[int] | None = None  # the lengths in which to stream it
+    right_tag: bytes | None = None  # if its own is forged
+    is_cut_short: bool = False  # where the tag follows the ciphertext, the two are given as shorter than a tag
 
     @property
     def numbers(self) -> dict[str, int]:

@@ -23,11 +23,12 @@ class Shape:
     def types(self) -> list[WordType]:
         return [self.detail] if self.kind in (Word, Var) else [t for p in self.parts for t in p.types()]
 
-    def build(self, nodes: Iterator[Node], name: str = "") -> Any:
+    def build(self, nodes: Iterator[Any], name: str = "") -> Any:
         if self.kind in (Word, Var):
             node = next(nodes)
-            node.name = node.name or (name if name.isascii() else "")
-            return Word(self.detail, node) if self.kind is Word else Var(Word(self.detail, node), node.name)
+            if isinstance(node, Node):
+                name = node.name = node.name or (name if name.isascii() else "")
+            return Word(self.detail, node) if self.kind is Word else Var(Word(self.detail, node), name)
         if self.kind is Pointer:
             address = self.parts[0].build(nodes, name)
             return Pointer(address, self.detail, address.name)

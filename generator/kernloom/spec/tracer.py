@@ -13,7 +13,7 @@ from kernloom.ir.builder import Builder
 from kernloom.ir.nodes import Access, Block, Count, Function, Loop, Node, Origin, Scratch, Table, Type
 from kernloom.ir.secrecy import refuse_secret_control
 from kernloom.spec.arguments import Buffer, InContext
-from kernloom.spec.engine import Engine, Scope, Value, running
+from kernloom.spec.engine import Engine, Routine, Scope, Value, running
 from kernloom.spec.invocation import invoke, type_of
 from kernloom.spec.model import Export, Spec, blaming_the_spec
 from kernloom.spec.passing import Shape, flatten
@@ -24,16 +24,31 @@ T = TypeVar("T")
 
 
 @dataclass
-class _Routine:
+class Traced:
     function: Function
     changed: list[int]  # which of the flattened arguments it hands back, before its own results
     returns: Shape
 
 
+Routines = dict[tuple[Routine, Shape], Traced | None]
+
+
+def _require_same_words(function: Function) -> None:
+    code, name = function.stand_in, function.name
+    for verb, values, registers in (
+        ("take", function.params, code.arguments),
+        ("give", function.body.yields, code.results),
+    ):
+        if any(value.type.is_pointer for value in values):
+            raise SourceError(f"{name} has a pointer, and a stand-in works on words alone", code.where)
+        if (words := sum(1 + (value.type == nodes.U64) for value in values)) != len(registers):
+            raise SourceError(f"a stand-in for {name} must {verb} {words} registers, not {len(registers)}", code.where)
+
+
 class Tracer(Engine):
     """Records one function."""
 
-    def __init__(self, routines: dict[tuple[Any, Shape], _Routine | None]) -> None:
+    def __init__(self, routines: Routines) -> None:
         super().__init__()
         self._builder, self._routines = Builder(), routines
         self._scopes, self._steps = [self.scope], [""]
@@ -163,16 +178,16 @@ class Tracer(Engine):
         self._builder.append(Count(*fields, unroll=unroll, interleave=interleave))
         self._assign(variables, results)
 
-    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], name: str, may_inline: bool) -> Any:
-        shape, words = flatten(arguments)
+    def call(self, declared: Routine, arguments: tuple[Any, ...]) -> Any:
+        (shape, words), function = flatten(arguments), declared.function
         if len({word for word in words if isinstance(word, Var)}) < sum(isinstance(w, Var) for w in words):
             raise SourceError(f"{function.__name__} is given one Var, State or Pointer twice; pass a copy")
         args = [self._node(word) for word in words]
-        if (key := (function, shape)) not in self._routines:
+        if (key := (declared, shape)) not in self._routines:
             self._routines[key] = None
             for scope in self._scopes:
                 scope.is_open = False
-            self._routines[key] = Tracer(self._routines)._routine(function, shape, name, may_inline)
+            self._routines[key] = Tracer(self._routines)._routine(declared, shape)
             for scope in self._scopes:
                 scope.is_open = True
         if (routine := self._routines[key]) is None:
@@ -182,8 +197,8 @@ class Tracer(Engine):
         self._assign(changed, results[: len(changed)])
         return routine.returns.build(iter(results[len(changed) :]))
 
-    def _routine(self, function: Callable[..., Any], shape: Shape, symbol: str, may_inline: bool) -> _Routine:
-        params = [self._builder.input(type.ir) for type in shape.types()]
+    def _routine(self, declared: Routine, shape: Shape) -> Traced:
+        params, function = [self._builder.input(type.ir) for type in shape.types()], declared.function
         with running(self):
             remaining, names = iter(params), inspect.signature(function).parameters
             arguments = [part.build(remaining, name.strip("_")) for part, name in zip(shape.parts, names)]  # noqa: B905
@@ -193,7 +208,10 @@ class Tracer(Engine):
             changed = [position for position, node in enumerate(final) if node is not params[position]]
             body = self._builder.close([*(final[i] for i in changed), *map(self._node, results)])
         self.scope.is_open = False
-        return _Routine(Function(symbol, params, body, may_inline=may_inline), changed, returns)
+        traced = Function(declared.symbol, params, body, may_inline=declared.may_inline, stand_in=declared.stand_in)
+        if declared.stand_in:
+            _require_same_words(traced)
+        return Traced(traced, changed, returns)
 
     def export(self, export: Export) -> Function:
         kinds = export.arguments
@@ -211,8 +229,8 @@ class Tracer(Engine):
         return Function(export.name, params, body, exported=True, secret_params=frozenset(secrets))
 
 
-def trace(spec: Spec) -> list[Function]:
-    routines: dict[tuple[Any, Shape], _Routine | None] = {}
+def trace(spec: Spec, routines: Routines | None = None) -> list[Function]:
+    routines = {} if routines is None else routines
     exports = [Tracer(routines).export(export) for export in spec.exports.values()]
     refuse_secret_control(exports)
     return exports

@@ -212,6 +212,16 @@ def reveal(secret: Condition | Word) -> Condition | Word:
     return reveal(select(secret, u32(1), 0)) != 0
 
 
+def zip_bits(even: Word | int, odd: Word | int) -> Word:
+    """The u64 whose even and odd bits are those of two u32. Under `layout=interleaved` this costs nothing."""
+    return Word(u64, apply("zip", u64, u32.accept(even), u32.accept(odd)))
+
+
+def unzip_bits(word: Word) -> tuple[Word, Word]:
+    """The even and the odd bits of a u64."""
+    return Word(u32, apply("evens", u32, u64.accept(word))), Word(u32, apply("odds", u32, word))
+
+
 def _in_place(operator: Callable[[Word, Word | int], Word]) -> Callable[[Var, Word | int], Var]:
     return lambda self, other: self.set(operator(self, other))
 

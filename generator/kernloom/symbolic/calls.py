@@ -10,6 +10,7 @@ from kernloom.check.calls import Call, Placement, Region
 from kernloom.check.emulator import EXIT, STACK, entry_sp, place
 from kernloom.check.image import RAM, Image
 from kernloom.check.kernel import Implementation
+from kernloom.ir.ops import mask
 from kernloom.spec.arguments import UNWRITTEN, Buffer, Creates
 from kernloom.spec.model import Case
 from kernloom.spec.steps import memory_of, steps_of
@@ -22,6 +23,7 @@ from kernloom.targets.thumb2.operands import REGISTERS
 
 _PRESERVED = (*range(4, 12), SP)
 Inputs = Mapping[str, list[Cell]]  # each buffer that the case reads
+Contexts = dict[str, list[Cell | None]]
 
 
 class Outcome(NamedTuple):
@@ -51,9 +53,7 @@ def steps_with(case: Case, inputs: Inputs) -> Iterator[Step]:
         yield Step(step, shares)
 
 
-def run_spec(engine: SpecEngine, own: Implementation, steps: list[Step]) -> list[Outcome]:
-    contexts: dict[str, list[Cell | None]] = {}
-    outcomes = []
+def run_spec(engine: SpecEngine, own: Implementation, steps: list[Step], contexts: Contexts) -> Iterator[Outcome]:
     for step in steps:
         export, buffers = own.compiled.exports[step.case.export.name], dict[str, list[Cell | None]]()
         for name, used in export.contexts.items():
@@ -63,8 +63,11 @@ def run_spec(engine: SpecEngine, own: Implementation, steps: list[Step]) -> list
         for name, kind in export.arguments.items():
             if isinstance(kind, Buffer):
                 buffers[name] = list(step.inputs[name]) if kind.is_read else [None] * kind.size(step.case.numbers)
-        outcomes.append(Outcome(*engine.run(export, step.case.numbers, buffers)))
-    return outcomes
+        yield (
+            Outcome({}, mask(32))
+            if step.case.is_cut_short
+            else Outcome(*engine.run(export, step.case.numbers, buffers))
+        )
 
 
 def static_areas(image: Image) -> list[Area]:
@@ -83,7 +86,7 @@ class Caller:
     def __init__(self, processor: Processor, own: Implementation, image: Image, junk: Callable[[str], Value]) -> None:
         self._processor, self._own, self._image, self._junk = processor, own, image, junk
         self._addresses: dict[Region, int] = {}
-        self._static, self._contexts = static_areas(image), dict[str, list[Cell | None]]()
+        self._static, self.contexts = static_areas(image), Contexts()
 
     @property
     def _memory(self) -> Memory:
@@ -114,8 +117,8 @@ class Caller:
                 areas[region].cells[offset : offset + len(step.inputs[name])] = step.inputs[name]
             elif used := case.export.contexts.get(name):
                 if isinstance(used, Creates):
-                    self._contexts[used.context.name] = areas[region].cells
-                areas[region].cells = self._contexts[used.context.name]
+                    self.contexts[used.context.name] = areas[region].cells
+                areas[region].cells = self.contexts[used.context.name]
         words = [addresses[word] if isinstance(word, Region) else word for word in call.words]
         before = self._enter(words, [area for area in areas.values() if area.start])
         if not self._image.symbols[call.symbol] & 1:

@@ -57,6 +57,10 @@ class Processor:
     def computing(self, name: str, operands: Sequence[Value]) -> None:
         pass
 
+    def require_alignment(self, address: Value, size: int) -> None:
+        if self.path.number(self._w("and", address, size - 1)):
+            raise Fault("makes an unaligned access, which faults on silicon")
+
     def load(self, address: Value, size: int) -> Value:
         return self.memory.load(address, size)
 
@@ -83,11 +87,12 @@ class Processor:
         condition = condition or (operation.condition if operation.name == "b" else "")
         self._guard = self.settled(self.flags.holds(self.terms, condition)) if condition not in ("", "al") else 1
         if not isinstance(self._guard, int) and (
-            decoded.may_jump or decoded.moves_stack or not self.may_merge(self._guard, operation)
+            decoded.may_jump or not self.may_merge(self._guard, operation) or decoded.moves_stack
         ):
             self._guard = self.path.holds(self._guard) * 1
-        if self._guard != 0:
+        if self._guard != 0 or operation.condition:
             self.executed.add(address)
+        if self._guard != 0:
             try:
                 execute(self, operation)
             except (OutOfBounds, Fault):
@@ -201,15 +206,11 @@ class Processor:
         for position, target in enumerate(operation.operands[:2]):
             self._write(target, self.terms.field(result, 32 * position, 32))
 
-    def _require_alignment(self, address: Value, size: int) -> None:
-        if self.path.number(self._w("and", address, size - 1)):
-            raise Fault("makes an unaligned access, which faults on silicon")
-
     def _move_words(
         self, is_load: bool, registers: Sequence[Operand], address: Value, size: int, is_signed: bool
     ) -> list[Value]:
         if len(registers) > 1 or self._is_strict:
-            self._require_alignment(address, size)
+            self.require_alignment(address, size)
         loaded = []
         for position, register in enumerate(registers):
             place = self._w("add", address, 4 * position)
@@ -239,7 +240,7 @@ class Processor:
         descends = name == "push" or name.endswith("db")
         other_end = self._w("sub" if descends else "add", self._read(base), span)
         start = other_end if descends else self._read(base)
-        self._require_alignment(start, 4)
+        self.require_alignment(start, 4)
         loaded = self._move_words(name == "pop" or name[0] == "l", registers, start, 4, False)
         if operation.writes_back or not operation.operands:
             self._write(base, other_end)

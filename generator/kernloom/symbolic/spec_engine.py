@@ -52,6 +52,11 @@ class SpecEngine(Engine):
             return values[0]
         if op == "convert":
             return terms.gather(values[0], tuple(min(i, bits - 1) if attr else i for i in range(type.bits)))
+        if op in ("evens", "odds"):
+            return terms.gather(values[0], tuple(range(op == "odds", 64, 2)))
+        if op == "zip":
+            spread = [tuple(i // 2 if i % 2 == half else -1 for i in range(64)) for half in (0, 1)]
+            return terms.op("or", 64, *map(terms.gather, values, spread))
         return terms.op(op, bits, *values)
 
     def lookup(self, table: Table, index: Word) -> Any:

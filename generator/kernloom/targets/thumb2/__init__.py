@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from kernloom.errors import SourceError
 from kernloom.ir.nodes import U32, Function, reachable
 from kernloom.ir.secrecy import secret_values
 from kernloom.ir.text import show
@@ -35,8 +36,11 @@ def fingerprint(exports: list[Function], options: Options) -> str:
 def selected(exports: list[Function], core: Core, options: Options, prefix: str) -> list[Procedure]:
     exports = lowered(exports, options)
     secrets, procedures = secret_values(exports), dict[Function, Procedure]()
-    symbols = symbols_of(reachable(exports), prefix)
-    for function in reachable(exports):
+    for code in (function.stand_in for function in reachable(exports) if function.stand_in):
+        if not code.features <= core.features:
+            raise SourceError(f"this stand-in has instructions that {core.name} lacks", code.where)
+    symbols = symbols_of(functions := reachable(exports, past_stand_ins=False), prefix)
+    for function in functions:
         procedures[function] = Thumb2Selector(core, procedures, secrets).procedure(function, symbols[function])
         if options.schedule != "interleaved":  # which is how the halves arrive
             separate_strands(procedures[function])

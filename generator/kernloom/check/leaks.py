@@ -1,0 +1,160 @@
+"""Follows secrets through assembled code, to each branch, address and variable-time instruction that they reach."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from kernloom.check.calls import Placement
+from kernloom.check.harness import Harness
+from kernloom.passes.timing import Timing
+from kernloom.spec.model import Case
+from kernloom.symbolic.calls import Caller, Step, run_spec, steps_with
+from kernloom.symbolic.lanes import LANES
+from kernloom.symbolic.memory import Cell, Memory, OutOfBounds, Unsupported, cells_of
+from kernloom.symbolic.operations import Operation
+from kernloom.symbolic.paths import Path
+from kernloom.symbolic.processor import Fault, Processor
+from kernloom.symbolic.spec_engine import SpecEngine
+from kernloom.symbolic.terms import Term, Terms, Value, first_sample, is_secret
+
+
+class Leak(NamedTuple):
+    timing: Timing
+    what: str
+
+
+_BRANCH = Leak(Timing.BRANCHES, "a secret decides where it goes")
+_ACCESS = Leak(Timing.BRANCHES, "a secret decides whether it touches memory")
+_SLOW = Leak(Timing.BRANCHES, "its time varies with a secret operand")
+_INDEX = Leak(Timing.INDICES, "its address depends on a secret")
+
+
+class _Sampling(Path):
+    """Goes where the first sample does."""
+
+    def __init__(self, terms: Terms) -> None:
+        super().__init__(terms)
+        self.watcher: _Watcher | None = None
+
+    def decide(self, condition: Term) -> bool:
+        if self.watcher:
+            self.watcher.note(condition, _BRANCH)
+        return bool(condition.lanes[0])
+
+
+@dataclass
+class _Public:
+    """What the spec reveals, known by its samples."""
+
+    samples: set[bytes] = field(default_factory=set)
+    rare_conditions: int = 0  # that are the same in all samples, and so can only be counted
+
+
+class _Watcher(Processor):
+    def __init__(self, harness: Harness, terms: Terms, public: _Public) -> None:
+        super().__init__(path := _Sampling(terms), harness.plain.disassembly, Memory(terms, 32, lambda address: 0))
+        path.watcher, self._public, self._slow = self, public, harness.implementation.core.variable_time
+        self.leaks: dict[int, Leak] = {}
+
+    def note(self, value: Value, leak: Leak) -> None:
+        if isinstance(value, Term) and value.is_secret:
+            if leak.timing == Timing.BRANCHES and self._public.rare_conditions and not np.ptp(value.lanes):
+                self._public.rare_conditions -= 1
+            else:
+                self.leaks.setdefault(self.address, leak)
+
+    def settled(self, value: Value) -> Value:
+        if self._public.samples and isinstance(value, Term) and value.lanes.tobytes() in self._public.samples:
+            return first_sample(value)
+        return value
+
+    def may_merge(self, guard: Value, operation: Operation) -> bool:
+        if operation.inside:
+            self.note(guard, _ACCESS)
+        return not operation.inside
+
+    def computing(self, name: str, operands: Sequence[Value]) -> None:
+        for operand in operands if name in self._slow else ():
+            self.note(operand, _SLOW)
+
+    def require_alignment(self, address: Value, size: int) -> None:
+        """The emulator sees to that."""
+
+    def load(self, address: Value, size: int) -> Value:
+        self.note(address, _INDEX)
+        try:
+            return super().load(address, size)
+        except Unsupported:
+            value = super().load(first_sample(address), size)
+        except OutOfBounds:
+            return 0
+        samples = np.full(LANES, first_sample(value), np.uint64)
+        return self.terms.unknown(
+            ("loaded", len(self.terms.all)), 8 * size, samples, is_secret(value) or is_secret(address)
+        )
+
+    def store(self, address: Value, size: int, value: Value) -> None:
+        self.note(address, _INDEX)
+        super().store(first_sample(address), size, value)
+
+
+def _tags(case: Case, given: bytes) -> list[bytes]:
+    """The case's own, then right ones and ones with a wrong bit. Only a test of the whole tag goes with the verdict."""
+    right, bits = int.from_bytes(case.right_tag or given, "little"), 8 * len(given)
+    flips = [(lane % 8 > 0) << (lane * bits // LANES) for lane in range(1, LANES)]
+    return [given, *((right ^ flip).to_bytes(len(given), "little") for flip in flips)]
+
+
+def _steps(case: Case, terms: Terms) -> list[Step]:
+    inputs: dict[str, list[Cell]] = {}
+    for name in (name for name in case.export.inputs if name in case.export.buffers):
+        kind, data = case.export.buffers[name], case.inputs[name]
+        assert isinstance(data, bytes)
+        inputs[name] = [] if kind.secret else list(data)
+        tags = _tags(case, data) if name == case.export.tag else [data] * LANES
+        for start in range(0, len(data), size := kind.element.size) if kind.secret else ():
+            samples = np.array([int.from_bytes(each[start : start + size], "little") for each in tags], np.uint64)
+            if not case.export.tag:
+                samples[1:] = terms.random.integers(0, (1 << 8 * size) - 1, LANES - 1, np.uint64, True)
+            inputs[name] += cells_of(terms.unknown((name, start), 8 * size, samples, is_secret=True), size)
+    return list(steps_with(case, inputs))
+
+
+def _revealed(harness: Harness, steps: list[Step], terms: Terms) -> _Public:
+    engine, public = SpecEngine(_Sampling(terms)), _Public()
+    for _ in run_spec(engine, harness.implementation, steps, {}):
+        pass
+    for term in engine.revealed:
+        if np.ptp(term.lanes):
+            public.samples |= {term.lanes.tobytes(), (term.lanes ^ (term.possible == 1)).tobytes()}
+        else:
+            public.rare_conditions += 1
+    return public
+
+
+def _follow(harness: Harness, steps: list[Step], placement: Placement, terms: Terms, public: _Public) -> _Watcher:
+    watcher = _Watcher(harness, terms, public)
+    caller = Caller(watcher, harness.implementation, harness.image, lambda name: 0)
+    try:
+        for step in steps:
+            caller.call(step, placement)
+    except (Fault, OutOfBounds, Unsupported) as error:
+        raise Unsupported(f"{harness.plain.disassembly.describe(watcher.address)}: {error}") from None
+    return watcher
+
+
+def find_leaks(harness: Harness, calls: Sequence[tuple[Case, Placement]]) -> dict[int, Leak]:
+    """By address. Raises Unsupported if it cannot follow the code."""
+    leaks: dict[int, Leak] = {}
+    for case, placement in calls:
+        steps = _steps(case, terms := Terms())
+        found = _follow(harness, steps, placement, terms, _Public()).leaks
+        # Running the spec as well takes time, so that waits until there is something new to excuse.
+        if not found.keys() <= leaks.keys() and (public := _revealed(harness, steps, terms)) != _Public():
+            found = _follow(harness, steps, placement, terms, public).leaks
+        leaks |= found
+    return dict(sorted(leaks.items()))

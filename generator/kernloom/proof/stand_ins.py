@@ -1,0 +1,81 @@
+"""Proves each stand-in of a spec against the routine that it replaces, alone and for all inputs."""
+
+from __future__ import annotations
+
+import tempfile
+from itertools import accumulate
+from pathlib import Path
+
+from kernloom.check.calls import NativeInterface
+from kernloom.check.harness import Failure, Harness
+from kernloom.check.kernel import Implementation
+from kernloom.check.toolchain import Toolchain
+from kernloom.output.frames import assembly_text
+from kernloom.passes.options import Options
+from kernloom.progress import silent
+from kernloom.proof.prover import PROVED, Prover
+from kernloom.spec.arguments import Argument, Input, Output
+from kernloom.spec.engine import Routine, current
+from kernloom.spec.memory import Pointer
+from kernloom.spec.model import Export, Spec
+from kernloom.spec.passing import Shape, flatten
+from kernloom.spec.tracer import Routines, trace
+from kernloom.spec.words import WordType, u32, usize
+from kernloom.targets.thumb2 import compile_for_thumb2
+
+_PREFIX = "alone"
+
+
+def _stored(type: WordType) -> WordType:
+    return u32 if type is usize else type
+
+
+def _alone(spec: Spec, routine: Routine, shape: Shape, returns: Shape) -> Spec:
+    """A spec that reads the routine's words, calls it, and writes them and its results."""
+
+    def call(out: Pointer, in_: Pointer) -> None:
+        arguments = shape.build(iter([type(in_.read(_stored(type))).value for type in shape.types()]))
+        results = current().call(routine, arguments)
+        for word in flatten((arguments, results))[1]:
+            out.write(_stored(word.type)(word))
+
+    given, returned = (sum(_stored(type).size for type in each.types()) for each in (shape, returns))
+    kinds: dict[str, Argument] = {"out": Output(given + returned), "in_": Input(given)}
+    export = Export(routine.symbol, call, kinds, False, None)
+    return Spec(spec.name, spec.path, {}, "compile", spec.folder, exports={export.name: export})
+
+
+def _prove(own: Implementation, alone: Spec, routine: Routine, toolchain: Toolchain) -> None:
+    program = compile_for_thumb2(trace(alone), own.core, Options(layout=routine.stand_in.layout), _PREFIX)
+    with tempfile.TemporaryDirectory(prefix="kernloom-") as folder:
+        (source := Path(folder, "stand_in.S")).write_text(assembly_text(program, [], None))
+        lone = Implementation(
+            f"the stand-in for {routine.symbol}", alone, own.core, NativeInterface(_PREFIX), [source], [], True
+        )
+        harness = Harness(lone, lone.build(toolchain, "-O2"))
+    if (proof := Prover(harness, silent).prove()).verdict == PROVED:
+        return
+    where = routine.stand_in.where
+    for name, listing in program.listings.items():
+        addresses = accumulate((line.size for line in listing.code), initial=harness.image.symbols[name] & ~1)
+        for line, address in zip(listing.code, addresses, strict=False):
+            if (
+                harness.plain.disassembly.place(address) == proof.instruction
+                and line.instruction.origin.file == where[0]
+            ):
+                where = line.instruction.origin.where
+    reason = proof.reason.removeprefix(f"{_PREFIX}_{routine.symbol} ({lone.name}): ")
+    raise Failure(
+        f"{where[0]}:{where[1]}: {lone.name} is {proof.verdict}, with its words in a row as `in` and `out`: {reason}"
+    )
+
+
+def prove_stand_ins(own: Implementation, toolchain: Toolchain) -> list[str]:
+    """Returns the routines that have one. Raises Failure."""
+    routines, names = Routines(), []
+    trace(own.compiled, routines)
+    for (routine, shape), traced in routines.items():
+        if routine.stand_in and traced:
+            _prove(own, _alone(own.spec, routine, shape, traced.returns), routine, toolchain)
+            names.append(routine.symbol)
+    return names

@@ -1,0 +1,94 @@
+import shutil
+
+import pytest
+
+import kernloom
+from support.tools import ROOT, cli, replace_once
+
+TURN = "ldr r1, [r1]\n{}\nrors r1, r1, #7\nadds r1, #1\nstr r1, [r0]\nbx lr"
+FIXED, INDICES, BRANCHES = "constant time", "secret table indices", "secret branches"
+
+
+@pytest.mark.parametrize(
+    ("planted", "cpu", "verdict"),
+    [
+        ("cmp r1, #5; it eq; moveq r2, #1", "cortex-m3", FIXED),
+        ("lsrs r2, r1, #16; lsrs r2, #16; cbz r2, 1f; nop; 1:", "cortex-m3", FIXED),
+        ("push {r0, r1}; ldr r2, [sp]; cbz r2, 1f; nop; 1: add sp, #8", "cortex-m3", FIXED),
+        ("umull r2, r3, r1, r1", "cortex-m4", FIXED),
+        ("umull r2, r3, r1, r1", "cortex-m3", BRANCHES),
+        ("movs r2, #3; udiv r2, r1, r2", "cortex-m4", BRANCHES),
+        ("cmp r1, #5; beq 1f; nop; 1:", "cortex-m3", BRANCHES),
+        ("push {r0, r1}; ldr r2, [sp, #4]; cbz r2, 1f; nop; 1: add sp, #8", "cortex-m3", BRANCHES),
+        ("cmp r1, #5; it eq; streq r1, [r0]", "cortex-m3", BRANCHES),
+        ("cmp r1, #5; ite eq; moveq r2, #1; movne r2, #0; ldrb r2, [r0, r2]", "cortex-m3", INDICES),
+        ("and r2, r1, #3; strb r1, [r0, r2]", "cortex-m3", INDICES),
+    ],
+)
+def test_each_leak_is_reported_with_its_line(tiny_spec, by_hand, planted, cpu, verdict):
+    sources = by_hand(tiny_spec, TURN.format(planted), "turn", cpu=cpu)
+    report = kernloom.verify(sources)
+    (timing,) = report.timing
+    assert report.ok and timing.verdict == verdict
+    assert [(finding.file, finding.line) for finding in timing.findings] == [("mine.s", 3)] * (verdict != FIXED)
+    assert kernloom.verify(sources, constant_time=True, quick=True).ok == (verdict == FIXED)
+
+
+def test_an_instruction_that_it_lacks_gives_no_verdict(tiny_spec, by_hand):
+    sources = by_hand(tiny_spec, TURN.format("qadd8 r2, r1, r1"), "turn", cpu="cortex-m4")
+    (timing,) = kernloom.verify(sources).timing
+    assert timing.verdict is None and "qadd8" in timing.note and not kernloom.verify(sources, constant_time=True).ok
+
+
+def test_only_what_the_spec_reveals_may_steer(write_spec, by_hand, tmp_path):
+    spec = write_spec("""
+        @export(out=Output(1), x=Input(4))
+        def f(out, x):
+            out[0] = 0
+            for _ in when(reveal(x.load(u32) & 1 != 0)):
+                out[0] = 1
+            for _ in when(reveal(x.load(u32) == 99)):
+                out[0] = 2
+        """)
+    kernloom.generate(spec, tmp_path / "out")
+    assert kernloom.verify(tmp_path / "out", constant_time=True).ok
+    code = "ldr r1, [r1]; and r2, r1, #1; cmp r1, #99; bne 1f; movs r2, #2; 1: tst r1, #{}; beq 2f; nop; 2: strb r2, [r0]; bx lr"
+    verdicts = [kernloom.verify(by_hand(spec, code.format(bit), "f")).timing[0].verdict for bit in (1, 2)]
+    assert verdicts == [FIXED, BRANCHES]
+
+
+def test_a_branch_on_a_rare_key_contradicts_the_header(small_kernel):
+    planted = "ldr r12, [sp, #12]; ldr r12, [r12]; cmp r12, #77; bne 1f; nop; 1:"
+    replace_once(
+        small_kernel / "ascon_aead128_thumb2.S", "ascon_aead128_decrypt:\n", f"ascon_aead128_decrypt:\n{planted}\n"
+    )
+    done = cli("verify", small_kernel, "--quick")
+    assert done.returncode == 1 and "secret branches, but its header says constant time" in done.stderr
+
+
+def test_a_header_that_claims_too_much_fails(tmp_path):
+    folder = shutil.copytree(ROOT / "generated/magma-m3-balanced", tmp_path / "kernel")
+    replace_once(folder / "magma.h", "cortex-m3: secret table indices", "cortex-m3: constant time")
+    assert "but its header says constant time" in kernloom.verify(folder, quick=True).failure.message
+
+
+def test_the_compiled_c_is_covered(small_kernel, toolchain):
+    assert kernloom.verify(small_kernel, quick=True, constant_time=True, toolchain=toolchain).ok
+    leak = "if (tag[0] == 7 && tag[1] == 9) (void)*(volatile uint8_t *)tag;"
+    replace_once(small_kernel / "ascon_aead128_portable.c", "/* tag check */", leak)
+    message = kernloom.verify(small_kernel, quick=True, constant_time=True, toolchain=toolchain).failure.message
+    assert "(portable C): its timing verdict is secret branches" in message and "ascon_aead128_portable.c:" in message
+
+
+@pytest.mark.parametrize(
+    ("planted", "warning"),
+    [
+        ("movs r4, #0", "does not preserve r4"),
+        ("ldrb r2, [r0, #4]", "at offset 4 of out"),
+        ("bic r0, r0, #3", "(offset 1)"),
+        ("str r1, [sp, #-4]; ldr r1, [sp, #-4]", "below sp"),
+    ],
+)
+def test_someones_own_code_gets_a_warning_where_ours_would_fail(tiny_spec, by_hand, planted, warning):
+    report = kernloom.verify(by_hand(tiny_spec, TURN.format(planted), "turn"))
+    assert report.ok and any(check.is_warning and warning in check.covered for check in report.checks)

@@ -1,0 +1,79 @@
+import json
+import re
+
+import pytest
+
+import kernloom
+from support.tools import ROOT, cli, replace_once
+
+KERNELS = sorted(path.name for path in (ROOT / "generated").iterdir())
+
+
+@pytest.mark.parametrize("name", [n if "16" in n else pytest.param(n, marks=pytest.mark.slow) for n in KERNELS])
+def test_every_ready_kernel_is_proved(name):
+    (proof,) = kernloom.prove(ROOT / "generated" / name).proofs
+    assert (proof.verdict, proof.reason, proof.warnings) == ("proved", "", [])
+    text = next((ROOT / "generated" / name).glob("*.S")).read_text()
+    assert proof.instructions == len(re.findall(r"^    [a-z]+ +(?!\.req)[^ .]", text, re.MULTILINE))
+
+
+@pytest.mark.slow
+def test_the_c_twin_is_proved_as_compiled(toolchain):
+    (proof,) = kernloom.prove(ROOT / "generated/ascon-aead128-m3-small", portable=True, toolchain=toolchain).proofs
+    assert (proof.implementation, proof.verdict) == ("portable C", "proved")
+
+
+def diffusion_of(folder):
+    path = folder / "ascon_aead128_thumb2.S"
+    lines = path.read_text().splitlines()
+    return path, lines, lines.index("    /* linear diffusion */") + 1
+
+
+def test_a_missing_xor_is_refuted_with_its_step_its_line_and_an_input(small_kernel):
+    path, lines, start = diffusion_of(small_kernel)
+    path.write_text("\n".join([*lines[: start + 1], *lines[start + 2 :], ""]))
+    done = cli("prove", small_kernel, "--json")
+    (proof,) = json.loads(done.stdout)["proofs"]
+    assert (done.returncode, proof["verdict"], proof["step"]["text"]) == (1, "refuted", "linear diffusion, run 1")
+    assert start < proof["instruction"]["line"] < start + 8 and len(proof["inputs"]["key"]) == 32
+    assert "first step that differs: linear diffusion, run 1 (ascon_p.py" in done.stderr
+
+
+@pytest.mark.slow
+def test_harmless_edits_still_prove(small_kernel):
+    path, lines, start = diffusion_of(small_kernel)
+    operands = [re.findall(r"\w+", line.partition("/*")[0])[1:] for line in lines]
+    first = next(
+        i
+        for i in range(start, start + 30)
+        if operands[i][0] not in operands[i + 1] and operands[i + 1][0] not in operands[i]
+    )
+    lines[first : first + 2] = lines[first + 1], lines[first]
+    register = operands[start][0]
+    lines[start] += (
+        f"\n    mvn {register}, {register}; nop; eor {register}, {register}, #-1; add {register}, #5; sub {register}, #5"
+    )
+    path.write_text("\n".join([*lines, ""]))
+    assert kernloom.prove(small_kernel).ok
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("planted", "verdict", "complaint"),
+    [
+        ("cmp r3, #200; it eq; moveq r3, #199", "refuted", "length = 200"),
+        ("movw r12, #30000; cmp r3, r12; bne 1f; subs r3, #1; 1:", "not proved", "none of them reaches"),
+        (
+            "ldr r12, [sp, #12]; ldr r12, [r12]; cmp r12, #77; it eq; ldrbeq r12, [r1, #16]",
+            "refuted",
+            "offset 16 of tag",
+        ),
+        ("ldr r12, [sp, #12]; ldr r12, [r12]; cmp r12, #77; it eq; moveq r9, #0", "refuted", "does not preserve r9"),
+    ],
+)
+def test_a_back_door_is_not_proved(small_kernel, planted, verdict, complaint):
+    replace_once(
+        small_kernel / "ascon_aead128_thumb2.S", "ascon_aead128_encrypt:\n", f"ascon_aead128_encrypt:\n{planted}\n"
+    )
+    (proof,) = kernloom.prove(small_kernel).proofs
+    assert proof.verdict == verdict and complaint in proof.reason

@@ -1,0 +1,55 @@
+"""KERNLOOM_MUTANTS=500 runs that many in place of the sample."""
+
+import os
+from contextlib import suppress
+
+import pytest
+
+import kernloom
+from kernloom.check.coverage import Coverage
+from kernloom.proof.claims import Claim, Objection
+from kernloom.proof.lemmas import Lemmas
+from kernloom.symbolic.memory import Unsupported
+from support.mutants import changes_a_result, harness_of, mutant, rare_fault
+from support.tools import ROOT
+
+pytestmark = pytest.mark.slow
+
+MUTANTS = int(os.environ.get("KERNLOOM_MUTANTS", 10))
+KERNELS = [
+    "ascon-aead128-m3-small",
+    "ascon-aead128-m3-balanced",
+    "network-sort-16-m4",
+    "magma-m3-balanced",
+    "bubble-sort-m3-fast",
+]
+
+
+@pytest.mark.parametrize("seed", range(MUTANTS))
+def test_no_mutation_that_changes_a_result_is_proved(seed, tmp_path, record_property):
+    mutant(KERNELS[seed % len(KERNELS)], folder := tmp_path / "kernel", seed)
+    is_wrong, report = changes_a_result(folder), kernloom.prove(folder)
+    record_property("outcome", f"{'wrong' if is_wrong else 'seems right'}: {report.verdict}")
+    assert not (is_wrong and report.ok)
+
+
+@pytest.mark.parametrize("seed", range(MUTANTS // 20 + 2))
+def test_a_fault_on_one_value_in_2_to_the_32_is_refuted(seed, tmp_path, record_property):
+    kernel = ["ascon-aead128-m3-balanced", "magma-m3-balanced", "ascon-aead128-m3-small"][seed % 3]
+    line = mutant(kernel, folder := tmp_path / "kernel", seed, rare_fault)
+    (proof,) = kernloom.prove(folder).proofs
+    record_property("outcome", f"rare: {proof.verdict}, {'with' if proof.inputs else 'without'} an input")
+    assert proof.verdict == "refuted" and abs(proof.instruction.line - line) <= 12
+
+
+@pytest.mark.parametrize("seed", range(MUTANTS // 5 + 2))
+def test_the_symbolic_run_objects_without_the_plain_runs_before_it(seed, tmp_path):
+    kernel = KERNELS[seed % 3]
+    mutant(kernel, folder := tmp_path / "kernel", 1000 + seed)
+    (coverage := Coverage(harness_of(ROOT / "generated" / kernel))).explore()
+    harness, lemmas = harness_of(folder), Lemmas()
+    with suppress(Objection, Unsupported):
+        for trial in coverage.chosen():
+            Claim(harness, trial.case, trial.placement, lemmas).prove()
+        for trial in coverage.chosen():
+            assert harness.is_clean_on(trial.case, trial.placement)

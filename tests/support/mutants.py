@@ -1,0 +1,96 @@
+"""Seeded edits of a generated kernel's assembly."""
+
+import re
+import shutil
+from random import Random
+
+from kernloom.check.harness import Failure, Harness
+from kernloom.check.kernel import open_kernels
+from kernloom.check.plan import PLACEMENTS
+from kernloom.check.toolchain import BuildError, find_toolchain
+from kernloom.spec.cases import forged, in_two_pieces, random_case
+from support.tools import ROOT
+
+_INSTRUCTION = re.compile(r"    ([a-z]+) +(?!\.req)([^/]*[^/ ])")
+_FAMILIES = [
+    ["eor", "orr", "and", "bic", "add", "sub"],
+    ["eors", "orrs", "ands", "adds", "subs"],
+    ["lsl", "lsr", "asr", "ror"],
+    ["ldr", "ldrh", "ldrb"],
+    ["str", "strh", "strb"],
+    ["beq", "bne", "blo", "bls", "bhi", "bhs", "blt"],
+    ["cbz", "cbnz"],
+    ["mov", "mvn", "rev"],
+]
+
+
+def _changed(mnemonic, operands, random):
+    words = re.split(r"(#?-?\w+)", operands)
+    position = random.randrange(1, len(words), 2)
+    word, kind = words[position], random.random()
+    family = next((family for family in _FAMILIES if word in family), None)
+    if kind < 0.15:
+        return "nop"
+    if kind < 0.35:
+        mnemonic = random.choice(next((family for family in _FAMILIES if mnemonic in family), [mnemonic]))
+    elif word.startswith("#"):
+        number = int(word[1:], 0)
+        words[position] = f"#{random.choice([number + 1, number - 1, number ^ 4, number * 2])}"
+    else:
+        words[position] = random.choice(family) if family else f"r{random.randrange(13)}"
+    return f"{mnemonic:7} {''.join(words)}"
+
+
+def one_instruction(lines, random):
+    places = [(i, match) for i, line in enumerate(lines) if (match := _INSTRUCTION.match(line))]
+    position, match = random.choice(places)
+    return position, "    " + _changed(match[1], match[2], random)
+
+
+def rare_fault(lines, random):
+    """One bit flips when one word of the state has one value."""
+    step, places = "", []
+    for position, line in enumerate(lines):
+        step = line.strip() if line.startswith("    /*") or line.endswith(":") else step
+        if step in ("/* substitution */", "/* linear diffusion */", "/* round */") and line.startswith("    eor"):
+            places.append(position)
+    position = random.choice(places)
+    register, value = lines[position].split()[1].rstrip(","), random.randrange(1, 255) * 0x01010101
+    return position, f"{lines[position]}\n    cmp {register}, #{value}; it eq; eoreq {register}, {register}, #1"
+
+
+def mutant(kernel, folder, seed, edit=one_instruction):
+    """A copy with one edit that still assembles, and the number of that line."""
+    random, path = Random(seed), next(shutil.copytree(ROOT / "generated" / kernel, folder).glob("*.S"))
+    lines = path.read_text().splitlines()
+    while True:
+        position, line = edit(lines, random)
+        path.write_text("\n".join([*lines[:position], line, *lines[position + 1 :], ""]))
+        try:
+            if line.split() != lines[position].partition("/*")[0].split() and harness_of(folder):
+                return position + 1
+        except BuildError:
+            continue
+
+
+def harness_of(folder):
+    own = open_kernels(folder)[0].implementations[0]
+    return Harness(own, own.build(find_toolchain(), "-O2"))
+
+
+def changes_a_result(folder):
+    """On lengths and data that the prover has not seen."""
+    harness, random = harness_of(folder), Random(99)
+    exports = [export for export in harness.implementation.exports if export.stands_alone]
+    try:
+        for turn in range(300):
+            export = exports[turn % len(exports)]
+            numbers = {name: random.randrange(random.choice([10, 40, 140])) for name in export.numbers}
+            case = random_case(export, numbers, random, is_extreme=random.random() < 0.3, longest_direct=0)
+            for each in [case, *([forged(case, turn % 32)] if export.tag else [])]:
+                harness.run(each, random.choice(PLACEMENTS))
+            if export.streaming:
+                harness.run(in_two_pieces(case))
+    except Failure:
+        return True
+    return False
