@@ -52,7 +52,8 @@ def test_only_what_the_spec_reveals_may_steer(write_spec, by_hand, tmp_path):
         """)
     kernloom.generate(spec, tmp_path / "out")
     assert kernloom.verify(tmp_path / "out", constant_time=True).ok
-    code = "ldr r1, [r1]; and r2, r1, #1; cmp r1, #99; bne 1f; movs r2, #2; 1: tst r1, #{}; beq 2f; nop; 2: strb r2, [r0]; bx lr"
+    code = "ldr r1, [r1]; and r2, r1, #1; cmp r1, #99; bne 1f; movs r2, #2\n"
+    code += "1: tst r1, #{}; beq 2f; nop; 2: strb r2, [r0]; bx lr"
     verdicts = [kernloom.verify(by_hand(spec, code.format(bit), "f")).timing[0].verdict for bit in (1, 2)]
     assert verdicts == [FIXED, BRANCHES]
 

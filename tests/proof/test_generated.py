@@ -51,7 +51,7 @@ def test_harmless_edits_still_prove(small_kernel):
     lines[first : first + 2] = lines[first + 1], lines[first]
     register = operands[start][0]
     lines[start] += (
-        f"\n    mvn {register}, {register}; nop; eor {register}, {register}, #-1; add {register}, #5; sub {register}, #5"
+        f"\n    mvn {register}, {register}; nop; eor {register}, #-1; add {register}, #5; sub {register}, #5"
     )
     path.write_text("\n".join([*lines, ""]))
     assert kernloom.prove(small_kernel).ok

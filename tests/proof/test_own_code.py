@@ -16,8 +16,8 @@ ROUNDS = """
             uint32_t t[5][2];
             for (unsigned half = 0; half < 2; half++) {
                 unsigned bits = constant[(round >> half & 1) | (round >> (1 + half) & 2)];
-                uint32_t x[5] = {s[0][half] ^ s[4][half], s[1][half], s[2][half] ^ s[1][half], s[3][half], s[4][half] ^ s[3][half]};
-                x[2] ^= bits | (3 - bits) << 2;
+                uint32_t x[5] = {s[0][half], s[1][half], s[2][half], s[3][half], s[4][half]};
+                x[0] ^= x[4], x[4] ^= x[3], x[2] ^= x[1] ^ bits ^ (3 - bits) << 2;
                 for (unsigned i = 0; i < 5; i++) t[i][half] = x[i] ^ (~x[(i + 1) % 5] & x[(i + 2) % 5]);
                 t[1][half] ^= t[0][half], t[0][half] ^= t[4][half], t[3][half] ^= t[2][half], t[2][half] = ~t[2][half];
             }
@@ -50,7 +50,7 @@ def test_right_code_is_proved_and_a_rare_fault_comes_with_its_input(tiny_spec, b
         ("ldr r2, =0x50000000; ldr r2, [r2]", 1, "which is not its memory"),
         ("frobnicate r1", 2, "mine.s:3"),
         ("qadd8 r2, r1, r1", 1, "not proved: turn(): there is no model of the instruction `qadd8 r2, r1, r1`"),
-        ("ldr r2, =0x12345678; 1: cmp r1, r2; beq 1b", 1, "has not returned"),
+        pytest.param("ldr r2, =0x12345678; 1: cmp r1, r2; beq 1b", 1, "has not returned", marks=pytest.mark.slow),
         ("cmp r4, #0; it eq; addeq r1, #1", 1, "that registers or memory hold before the call"),
     ],
 )
@@ -94,7 +94,9 @@ def test_another_network_is_proved_from_its_comparators(by_hand):
 def test_a_bubble_sort_that_branches_is_proved_up_to_a_stated_length(by_hand):
     text = """
         void p_sort(volatile int32_t *d, unsigned n) {
-            for (; n > 1; n--) for (unsigned i = 1; i < n; i++) if (d[i - 1] > d[i]) { int32_t t = d[i]; d[i] = d[i - 1]; d[i - 1] = t; }
+            for (; n > 1; n--)
+                for (unsigned i = 1; i < n; i++)
+                    if (d[i - 1] > d[i]) { int32_t t = d[i]; d[i] = d[i - 1]; d[i - 1] = t; }
         }
     """
     proof = proof_of(by_hand("bubble-sort", text, cflags=["-O1", "-fno-if-conversion", "-fno-if-conversion2"]))

@@ -45,6 +45,12 @@ def _destinations(address: int, code: Disassembly, is_conditional: bool) -> list
     return target + [following] * is_conditional
 
 
+def _past_jumps(address: int, code: Disassembly) -> int:
+    """A plain jump does nothing that could be wrong."""
+    words = code[address].text.split()
+    return int(words[1].lstrip("#"), 0) if words[0] in ("b", "b.w") else address
+
+
 def conditional_in(covered: Set[int | Edge], code: Disassembly) -> set[int]:
     """The instructions of each IT block that has run."""
     conditional: set[int] = set()
@@ -62,8 +68,9 @@ def gaps_in(covered: Set[int | Edge], code: Disassembly) -> tuple[list[int], lis
     conditional = conditional_in(covered, code)
     jumps = [x for x in covered | conditional if isinstance(x, int) and code[x].may_jump and code.image.is_own(x)]
     edges = sorted((x, to) for x in jumps for to in _destinations(x, code, x in conditional) if (x, to) not in covered)
-    unreached = sorted({x for x in conditional if code.image.is_own(x)}.union(to for _, to in edges) - covered)
-    return unreached, [edge for edge in edges if edge[1] in covered]
+    ends = {to: _past_jumps(to, code) for _, to in edges}
+    unreached = sorted({x for x in conditional if code.image.is_own(x)}.union(ends.values()) - covered)
+    return unreached, [edge for edge in edges if ends[edge[1]] in covered]
 
 
 def _unit(export: Export, name: str) -> int:

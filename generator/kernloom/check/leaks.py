@@ -138,7 +138,7 @@ def _revealed(harness: Harness, steps: list[Step], terms: Terms) -> _Public:
 
 def _follow(harness: Harness, steps: list[Step], placement: Placement, terms: Terms, public: _Public) -> _Watcher:
     watcher = _Watcher(harness, terms, public)
-    caller = Caller(watcher, harness.implementation, harness.image, lambda name: 0)
+    caller = Caller(watcher, harness.implementation, harness.image, lambda name, bits: 0)
     try:
         for step in steps:
             caller.call(step, placement)

@@ -11,14 +11,14 @@ import click
 
 from kernloom.progress import Progress
 
-_SECONDS_BETWEEN_LINES = 5
+_SECONDS_BEFORE_LINES, _SECONDS_BETWEEN_LINES = 1, 5
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     from tqdm import tqdm
 
-    due = monotonic()
+    due = monotonic() + _SECONDS_BEFORE_LINES
     layout = "{desc} {bar:24} {n_fmt}/{total_fmt} [{elapsed}]"
     with tqdm(disable=None, leave=False, bar_format=layout, total=1, file=sys.stderr) as bar:
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from kernloom.check.calls import Placement
 from kernloom.check.decode import disassembly_of
 from kernloom.check.harness import Harness
 from kernloom.errors import KernloomError
+from kernloom.proof.late_streams import LateStream
 from kernloom.proof.lemmas import Doubt, Effort, Lemmas
 from kernloom.proof.matching import MOST_SUSPECTS, Matcher, Suspect
 from kernloom.spec.arguments import Wipes
@@ -25,7 +25,7 @@ from kernloom.symbolic.processor import Fault, Processor
 from kernloom.symbolic.spec_engine import SpecEngine
 from kernloom.symbolic.terms import Term, Terms, Value, lanes_of
 
-MOST_PATHS = 400
+MOST_PATHS = 200
 _RESULT = Effort(terms=4000, refutations=12, seconds=15)
 _PATIENCE_FOR_A_RESULT = 20
 _FEASIBILITY = Effort(terms=150, refutations=2, seconds=2)
@@ -34,17 +34,6 @@ _FEASIBILITY = Effort(terms=150, refutations=2, seconds=2)
 class _Fork(KernloomError):
     def __init__(self, condition: Term) -> None:
         self.condition = condition
-
-
-class _Again(Exception):
-    pass
-
-
-class _Constant(NamedTuple):
-    after: Step
-    context: str
-    offset: int
-    cells: list[Cell | None]
 
 
 class _Forking(Path):
@@ -77,7 +66,7 @@ class _Cutting(Processor):
         try:
             return self.memory.cells(address, 1)[0]
         except OutOfBounds:
-            return self.terms.unknown(address, 8), 0
+            return self.terms.unknown(("stray", address), 8), 0
 
 
 class Objection(Exception):
@@ -100,7 +89,7 @@ class Claim:
     case: Case
     placement: Placement
     lemmas: Lemmas
-    from_any_state: bool = False  # a stream starts with unknown counters, as it would after very many blocks
+    late: LateStream | None = None
     terms: Terms = field(default_factory=Terms)
     executed: set[int] = field(default_factory=set)
     edges: set[tuple[int, int]] = field(default_factory=set)
@@ -113,8 +102,8 @@ class Claim:
         self.unknowns = {
             name: self._unknowns(name) for name in self.case.export.inputs if name in self.case.export.buffers
         }
-        self._public: set[tuple[str, int]] = set()
         self.given: Value = 1  # what the present path assumes
+        self.last_stored: Term | None = None  # the word that the result under test came from
         self.right: list[Value] = []  # the results that have been proved
 
     def _unknowns(self, name: str) -> list[Term]:
@@ -159,6 +148,7 @@ class Claim:
     def _require_cells(self, name: str, got: Sequence[Cell], wanted: Sequence[Cell], size: int) -> None:
         for start in range(0, len(wanted), size):
             if (mine := got[start : start + size]) != (theirs := wanted[start : start + size]):
+                self.last_stored = next((cell[0] for cell in mine if isinstance(cell, tuple)), None)
                 self._require(f"{name} at byte {start}", word_of(self.terms, mine), word_of(self.terms, theirs))
 
     def _call(self, caller: Caller, processor: Processor, step: Step, outcome: Outcome) -> None:
@@ -174,9 +164,7 @@ class Claim:
         for name, cells in outcome.buffers.items():
             region, offset = call.places[name]
             if status and not export.tag:  # nothing was written
-                cells = step.inputs.get(name) or [
-                    (self.terms.unknown(caller.address_of(region) + i, 8), 0) for i in range(len(cells))
-                ]
+                cells = step.inputs.get(name) or caller.leftovers_in(region)
             size = min(export.buffers[name].element.size, 4)
             self._require_cells(name.rstrip("_"), contents[region][offset:][: len(cells)], cells, size)
         for name, region, data in call.expected:
@@ -184,57 +172,38 @@ class Claim:
             if is_wiped or all(region is not place for place, _ in call.places.values()):
                 self._require_cells(name, contents[region], list(data), 4)
 
-    def _constants_after(self, step: Step, contexts: Contexts) -> Iterator[_Constant]:
-        is_start = (
-            self.from_any_state and self.case.export.streaming and step.case.export is self.case.export.streaming[0]
-        )
-        for used in step.case.export.contexts.values() if is_start else ():
-            name, cells = used.context.name, contexts[used.context.name]
-            for offset in range(0, len(cells), 4) if used.is_written else ():
-                word = cells[offset : offset + 4]
-                if all(isinstance(cell, int) for cell in word) and (name, offset) not in self._public:
-                    yield _Constant(step, name, offset, word)
-
-    def _forget(self, step: Step, constants: list[_Constant], contexts: Contexts) -> None:
-        for after, name, offset, word in constants:
-            if after is step:
-                if contexts[name][offset : offset + 4] != word:
-                    raise Unsupported("its stream is not laid out as the spec's is")
-                contexts[name][offset : offset + 4] = cells_of(self.terms.unknown((name, offset, "any"), 32), 4)
-
-    def _keep_revealed(self, engine: SpecEngine) -> bool:
-        """What the spec reveals of a stream steers it, and so has to stay as it was."""
-        public = {term.attr[:2] for term in engine.revealed if term.op == "unknown" and term.attr[2:] == ("any",)}
-        self._public |= public
-        return bool(public)
+    def _outcomes(self, path: Path, steps: list[Step]) -> list[Outcome]:
+        contexts, engine, outcomes = Contexts(), SpecEngine(path), []
+        try:
+            for step, outcome in zip(
+                steps, run_spec(engine, self.harness.implementation, steps, contexts), strict=True
+            ):
+                outcomes.append(outcome)
+                if self.late:
+                    self.late.after_spec(step.case.export, contexts, self.terms)
+        except _Fork:
+            if self.late and self.late.learns_from(engine.revealed):
+                return self._outcomes(path, steps)
+            raise
+        return self._outcomes(path, steps) if self.late and self.late.learns_from(engine.revealed) else outcomes
 
     def _path(self) -> None:
         terms, own, image, steps = self.terms, self.harness.implementation, self.harness.image, self._steps()
         path, terms.on_made = _Forking(terms), self.matcher.note_in_spec
-        contexts, engine, outcomes, constants = Contexts(), SpecEngine(path), [], list[_Constant]()
-        try:
-            for step, outcome in zip(steps, run_spec(engine, own, steps, contexts), strict=True):
-                outcomes.append(outcome)
-                constants += self._constants_after(step, contexts)
-                self._forget(step, constants, contexts)
-        except _Fork:
-            if not self._keep_revealed(engine):
-                raise
-            raise _Again from None
-        if self._keep_revealed(engine):
-            raise _Again
+        outcomes = self._outcomes(path, steps)
         for outcome in outcomes:
             path.number(outcome.status or 0)
         terms.on_made, terms.origin = self.matcher.note_in_code, None
-        memory = Memory(terms, 32, lambda address: terms.unknown(address, 8))
+        memory = Memory(terms, 32, lambda address: caller.leftover(address, 8))
         processor = _Cutting(path, disassembly_of(image), memory, own.is_strict)
         processor.matcher, processor.strays = self.matcher, self.warnings if own.is_foreign else None
         processor.executed, processor.edges = self.executed, self.edges
-        caller = Caller(processor, own, image, lambda name: terms.unknown(name, 32))
+        caller: Caller = Caller(processor, own, image, terms.unknown)
         try:
             for step, outcome in zip(steps, outcomes, strict=True):
                 self._call(caller, processor, step, outcome)
-                self._forget(step, constants, caller.contexts)
+                if self.late:
+                    self.late.after_code(step.case.export, caller.contexts, terms)
         except (Fault, OutOfBounds) as error:
             raise Objection(str(error), processor.address) from None
         except Unsupported as error:
@@ -260,8 +229,6 @@ class Claim:
             try:
                 self._path()
                 self.paths += 1
-            except _Again:
-                pending.append(facts)
             except _Fork as fork:
                 first = int(fork.condition.lanes[0])
                 pending += [facts | {fork.condition: value} for value in (first ^ 1, first)]

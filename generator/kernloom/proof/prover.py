@@ -13,8 +13,9 @@ from kernloom.check.harness import Failure, Harness
 from kernloom.progress import Progress
 from kernloom.proof.blame import first_lost
 from kernloom.proof.claims import Claim, Objection
+from kernloom.proof.late_streams import LateStream
 from kernloom.proof.lemmas import Lemmas
-from kernloom.proof.witness import confirmed
+from kernloom.proof.witness import confirmed, is_due_to_leftovers
 from kernloom.spec.model import Case
 from kernloom.symbolic.memory import Unsupported
 from kernloom.symbolic.spec_engine import Step
@@ -73,9 +74,7 @@ class Prover:
         pairs = [(value, guess) for value, guess in matcher.matched.items() if guess is not value]
         right = [*claim.right, *matcher.reused, *(value for pair in pairs for value in pair)]
         in_code = first_lost(got, -1, right, [term for term in terms if term not in matcher.of_spec])
-        self._blame(
-            in_code or (got if isinstance(got, Term) else None), first_lost(wanted, -1, right, terms) or _source(wanted)
-        )
+        self._blame(in_code or claim.last_stored, first_lost(wanted, -1, right, terms) or _source(wanted))
 
     def _refute(self, failure: Failure) -> None:
         self._proof.verdict, self._proof.reason, self._proof.inputs = REFUTED, str(failure), failure.inputs
@@ -93,9 +92,10 @@ class Prover:
         failure = failure or confirmed(claim, (suspects[0].value, suspects[0].wanted) if suspects else result, result)
         if failure:
             self._refute(failure)
-        elif objection.sides and not objection.doubt:
+        elif objection.sides and (not objection.doubt or is_due_to_leftovers(claim, objection.sides)):
             proof.verdict = REFUTED
-            proof.reason = f"{title}: {objection.reason}, for some values that registers or memory hold before the call"
+            what = objection.reason.replace("may differ", "differs")
+            proof.reason = f"{title}: {what}, for some values that registers or memory hold before the call"
         elif suspects and suspects[0].doubt.is_refuted and suspects[0].doubt.has_met:
             proof.verdict = REFUTED
             proof.reason = (
@@ -144,7 +144,8 @@ class Prover:
             near = [t for t in trials if t.case.pieces is not None and address in gaps_in(t.covers, self._code)[0]]
             if near and address not in self._covered:
                 case = min(near, key=lambda trial: trial.instructions).case
-                claim = Claim(self._harness, case, ALIGNED, self._lemmas, from_any_state=True)
+                assert case.export.streaming
+                claim = Claim(self._harness, case, ALIGNED, self._lemmas, LateStream(case.export.streaming[0]))
                 with suppress(Objection, Unsupported):
                     claim.prove()
                     self._covered |= claim.executed | claim.edges

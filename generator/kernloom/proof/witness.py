@@ -79,3 +79,10 @@ def confirmed(claim: Claim, sides: Sides, results: Sides) -> Failure | None:
         except Failure as failure:
             return failure
     return None
+
+
+def is_due_to_leftovers(claim: Claim, results: Sides) -> bool:
+    """Whether they differ for some content of the registers and the memory that no argument sets."""
+    cone, inputs = _whole_cone(results, claim.given), {term for terms in claim.unknowns.values() for term in terms}
+    leftovers = set(cone.leaves) - inputs
+    return bool(leftovers) and _solved(cone, leftovers, {}) is not None

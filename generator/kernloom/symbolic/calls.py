@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from kernloom.check.calls import Call, Placement, Region
 from kernloom.check.emulator import EXIT, STACK, entry_sp, place
@@ -14,7 +15,8 @@ from kernloom.ir.ops import mask
 from kernloom.spec.arguments import UNWRITTEN, Buffer, Creates
 from kernloom.spec.model import Case
 from kernloom.spec.steps import memory_of, steps_of
-from kernloom.symbolic.memory import Area, Cell, Memory
+from kernloom.symbolic.flags import Flags
+from kernloom.symbolic.memory import Area, Cell, Memory, cells_of
 from kernloom.symbolic.operations import SP
 from kernloom.symbolic.processor import Fault, Processor
 from kernloom.symbolic.spec_engine import SpecEngine
@@ -83,8 +85,11 @@ def static_areas(image: Image) -> list[Area]:
 class Caller:
     """Holds the code to its buffers and to the calling convention, as the emulator does."""
 
-    def __init__(self, processor: Processor, own: Implementation, image: Image, junk: Callable[[str], Value]) -> None:
-        self._processor, self._own, self._image, self._junk = processor, own, image, junk
+    def __init__(
+        self, processor: Processor, own: Implementation, image: Image, unknown: Callable[[Any, int], Value]
+    ) -> None:
+        self._processor, self._own, self._image, self._unknown = processor, own, image, unknown
+        self._calls = 0
         self._addresses: dict[Region, int] = {}
         self._static, self.contexts = static_areas(image), Contexts()
 
@@ -92,17 +97,26 @@ class Caller:
     def _memory(self) -> Memory:
         return self._processor.memory
 
-    def address_of(self, region: Region) -> int:
-        return self._addresses[region]
+    def leftover(self, place: int | str, bits: int) -> Value:
+        """What an address, a register or a flag holds at the start of this call, if no argument sets it."""
+        return self._unknown((self._calls, place), bits)
+
+    def leftovers_in(self, region: Region) -> list[Cell]:
+        return [cells_of(self.leftover(self._addresses[region] + i, 8), 1)[0] for i in range(len(region.data))]
 
     def _enter(self, words: list[int], buffers: list[Area]) -> list[Value]:
         """Returns the registers that must survive."""
-        sp = entry_sp(len(words))
+        sp, self._calls = entry_sp(len(words)), self._calls + 1
+        n, z, c, v = (partial(self.leftover, flag, 1) for flag in "NZCV")
+        self._processor.flags = Flags(n, z, c, v)
         stacked: list[Cell | None] = [byte for word in words[4:] for byte in word.to_bytes(4, "little")]
         stack = Area("the stack", STACK, [None] * (sp - STACK) + stacked, True)
         self._memory.areas = [stack, *buffers, *self._static]
         registers = self._processor.registers
-        registers[:] = [words[n] if n < min(len(words), 4) else self._junk(f"r{n}") for n in range(SP)] + [sp, EXIT | 1]
+        registers[:] = [words[n] if n < min(len(words), 4) else self.leftover(f"r{n}", 32) for n in range(SP)] + [
+            sp,
+            EXIT | 1,
+        ]
         return [registers[n] for n in _PRESERVED]
 
     def call(self, step: Step, placement: Placement) -> tuple[Call, dict[Region, list[Cell]], list[str]]:

@@ -15,7 +15,7 @@ from kernloom.symbolic.terms import Value
 from kernloom.targets.thumb2.operands import OPPOSITE, SHIFT_NAMES
 from kernloom.targets.thumb2.table import FORMS
 
-MOST_INSTRUCTIONS = 2_000_000
+MOST_INSTRUCTIONS = 600_000
 _SHIFTS = {name: op for op, name in SHIFT_NAMES.items()}
 _SUBTRACTIONS = {"sub": 1, "subw": 1, "cmp": 1, "rsb": -1}  # and the order of their operands
 
