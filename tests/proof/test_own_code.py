@@ -102,3 +102,17 @@ def test_a_bubble_sort_that_branches_is_proved_up_to_a_stated_length(by_hand):
     proof = proof_of(by_hand("bubble-sort", text, cflags=["-O1", "-fno-if-conversion", "-fno-if-conversion2"]))
     lengths = [call.arguments["n"] for call in proof.calls]
     assert proof.verdict == "proved" and lengths == [*range(len(lengths))] and lengths[-1] >= 4
+
+
+@pytest.mark.parametrize(("least", "verdict"), [(40000, "proved"), (40001, "not proved")])
+def test_code_that_no_call_reached_must_be_unreachable(write_spec, by_hand, least, verdict):
+    spec = write_spec("""
+        @export(out=Output(1), data=Input("length"), length=Length(longest=99))
+        def f(out, data, length):
+            out[0] = 7
+        """)
+    code = f"""
+        movs r1, #7; movw r3, #{least}; cmp r2, r3; push {{r2}}; pop {{r2}}; bhs 1f
+        movw r3, #40000; cmp r2, r3; bne 1f; movs r1, #8; 1: strb r1, [r0]; bx lr
+    """
+    assert proof_of(by_hand(spec, code, "f")).verdict == verdict

@@ -102,7 +102,7 @@ def test_each_instruction_does_what_the_emulator_does():
             unknown(name, flags >> bit & 1, 1)
         try:
             for address in (start, start + 2)[: 1 + has_condition]:
-                processor.step(address)
+                following = processor.step(address)
         except (Unsupported, OutOfBounds, Fault):
             continue
 
@@ -123,7 +123,7 @@ def test_each_instruction_does_what_the_emulator_does():
         assert list(map(first_sample, processor.registers)) == list(map(emulator.reg_read, REGISTERS)), text
         after = sum(first_sample(flag()) << 3 - bit for bit, flag in enumerate(processor.flags[:4]))
         assert after == emulator.reg_read(arm_const.UC_ARM_REG_APSR) >> 28, text
-        assert processor._next == emulator.reg_read(arm_const.UC_ARM_REG_PC), text
+        assert following == emulator.reg_read(arm_const.UC_ARM_REG_PC), text
         if is_access:
             stored = [c if isinstance(c, int) else first_sample(c[0]) >> 8 * c[1] & 0xFF for c in memory.areas[0].cells]
             assert bytes(stored) == emulator.mem_read(RAM, SIZE), text

@@ -60,7 +60,9 @@ def conditional_in(covered: Set[int | Edge], code: Disassembly) -> set[int]:
     return conditional
 
 
-def gaps_in(covered: Set[int | Edge], code: Disassembly) -> tuple[list[int], list[Edge]]:
+def gaps_in(
+    covered: Set[int | Edge], code: Disassembly, is_dead: Callable[[Edge], bool] = lambda edge: False
+) -> tuple[list[int], list[Edge]]:
     """The instructions next to covered ones that never ran, and the jumps that went only one way.
 
     A library's routines do not count: they have paths for far more than a kernel asks of them.
@@ -68,6 +70,7 @@ def gaps_in(covered: Set[int | Edge], code: Disassembly) -> tuple[list[int], lis
     conditional = conditional_in(covered, code)
     jumps = [x for x in covered | conditional if isinstance(x, int) and code[x].may_jump and code.image.is_own(x)]
     edges = sorted((x, to) for x in jumps for to in _destinations(x, code, x in conditional) if (x, to) not in covered)
+    edges = [edge for edge in edges if not is_dead(edge)]
     ends = {to: _past_jumps(to, code) for _, to in edges}
     unreached = sorted({x for x in conditional if code.image.is_own(x)}.union(ends.values()) - covered)
     return unreached, [edge for edge in edges if ends[edge[1]] in covered]
@@ -145,7 +148,7 @@ class Coverage:
         constants = {n for address in gaps for n in _constants_near(address, self._code)}
         for name, kind in export.data.items():
             guesses = (
-                {*kind.also, *(guess for n in constants for guess in (n - 1, n, n + 1, 2 * n + 1))}
+                {*kind.also, *(guess for n in constants for guess in (n - 1, n, n + 1, 2 * n - 1, 2 * n + 1))}
                 if isinstance(kind, Length)
                 else ()
             )
@@ -162,9 +165,12 @@ class Coverage:
                 self._try_numbers(export, numbers)
 
     def chosen(self) -> list[Trial]:
-        """Greedily, by what a trial adds for its length."""
+        """Greedily, by what a trial adds for its length. Then those go that later ones made needless."""
         left, chosen = set(self.covered), []
         while left:
             chosen.append(max(self.trials, key=lambda trial: len(left & trial.covers) / (trial.instructions + 1000)))
             left -= chosen[-1].covers
+        for trial in sorted(chosen, key=lambda trial: -trial.instructions):
+            if trial.covers <= set().union(*(other.covers for other in chosen if other is not trial)):
+                chosen.remove(trial)
         return chosen

@@ -11,6 +11,7 @@ from kernloom.check.harness import Failure, Harness
 from kernloom.check.leaks import find_leaks
 from kernloom.check.plan import Plan
 from kernloom.passes.timing import VERDICTS, Timing
+from kernloom.proof.dead_edges import is_dead
 from kernloom.spec.cases import forged
 from kernloom.symbolic.memory import Unsupported
 
@@ -57,8 +58,11 @@ def verdict_of(harness: Harness, plan: Plan, is_thorough: bool) -> Verdict:
     if is_thorough:
         (coverage := Coverage(harness)).explore()
         calls = [(trial.case, trial.placement) for trial in coverage.chosen()]
+        covered = coverage.covered
         # One that an IT block skipped has had its condition followed.
-        unreached = sorted(set(gaps_in(coverage.covered, code)[0]) - conditional_in(coverage.covered, code))
+        unreached = sorted(
+            set(gaps_in(covered, code, lambda edge: is_dead(edge, covered, code))[0]) - conditional_in(covered, code)
+        )
         notes += [f"no call reached {code.describe(unreached[0])}"] if unreached else []
     try:
         leaks = find_leaks(harness, calls)

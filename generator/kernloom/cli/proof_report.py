@@ -43,7 +43,7 @@ def _proved(proof: Proof) -> Iterator[str]:
         [(name, _lengths(list(calls))) for name, calls in groupby(proof.calls, lambda c: c.function)], left=2
     )
     shapes = ", ".join(f"{count} by {method}" for method, count in proof.shapes.items())
-    yield f"  They reach all of its code: {proof.instructions:,} instructions."
+    yield f"  They run all the code that can be reached: {proof.instructions:,} instructions."
     yield from [f"  {proof.lemmas:,} lemmas cut the code into steps. Their shapes were decided: {shapes}."] * bool(
         shapes
     )

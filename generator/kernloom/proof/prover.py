@@ -13,6 +13,7 @@ from kernloom.check.harness import Failure, Harness
 from kernloom.progress import Progress
 from kernloom.proof.blame import first_lost
 from kernloom.proof.claims import Claim, Objection
+from kernloom.proof.dead_edges import is_dead
 from kernloom.proof.late_streams import LateStream
 from kernloom.proof.lemmas import Lemmas
 from kernloom.proof.witness import confirmed, is_due_to_leftovers
@@ -165,7 +166,7 @@ class Prover:
         with suppress(Unsupported):
             self._prove_further(coverage.trials)
         self._prove_late_streams(coverage.trials)
-        unreached, one_sided = gaps_in(self._covered, self._code)
+        unreached, one_sided = gaps_in(self._covered, self._code, lambda edge: is_dead(edge, self._covered, self._code))
         proof.one_sided_branches = [self._code.place(source) for source, _ in one_sided]
         if unreached and proof.verdict == PROVED:
             proof.verdict, proof.instruction = NOT_PROVED, self._code.place(unreached[0])

@@ -68,14 +68,13 @@ class Processor:
         self.memory.store(self.path.number(address), size, value, self._guard)
 
     def run(self, start: int, end: int) -> None:
-        self._next = start
         for _ in range(MOST_INSTRUCTIONS):
-            if self._next == end:
+            if (start := self.step(start)) == end:
                 return
-            self.step(self._next)
         raise Unsupported(f"it has not returned after {MOST_INSTRUCTIONS:,} instructions")
 
-    def step(self, address: int) -> None:
+    def step(self, address: int) -> int:
+        """Returns the address of the next instruction."""
         decoded = self._code[address]
         self.address = self.terms.origin = address
         self._next, operation = address + decoded.timed.size, parse(decoded.text)
@@ -100,6 +99,7 @@ class Processor:
                     raise
         if decoded.may_jump:
             self.edges.add((address, self._next))
+        return self._next
 
     def _w(self, op: str, *operands: Value) -> Value:
         return self.terms.op(op, 32, *operands)
