@@ -93,3 +93,28 @@ def test_the_compiled_c_is_covered(small_kernel, toolchain):
 def test_someones_own_code_gets_a_warning_where_ours_would_fail(tiny_spec, by_hand, planted, warning):
     report = kernloom.verify(by_hand(tiny_spec, TURN.format(planted), "turn"))
     assert report.ok and any(check.is_warning and warning in check.covered for check in report.checks)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "cmp r1, #99; it eq; moveq r3, r2; cbnz r2, 1f; nop; 1:",  # another rare condition than the revealed one
+        "cmp r1, #99; it eq; moveq r3, r2; tst r2, #1; beq 1f; nop; 1:",  # revealed on another path only
+        "cmp r1, #99; it eq; moveq r3, r2; tst r2, #1; it eq; udiveq r2, r0, r0",
+    ],
+)
+def test_a_reveal_excuses_nothing_else(write_spec, by_hand, code):
+    spec = write_spec("""
+        @export(out=Output(1), x=Input(5))
+        def f(out, x):
+            out[0] = 0
+            for _ in when(reveal(x.load(u32) == 99)):
+                out[0] = reveal(x[4] & 1) | x[4]
+        """)
+    sources = by_hand(spec, f"ldrb r2, [r1, #4]; ldr r1, [r1]; movs r3, #0\n{code}\nstrb r3, [r0]; bx lr", "f")
+    assert kernloom.verify(sources).timing[0].verdict == BRANCHES
+
+
+def test_a_read_past_a_buffer_keeps_its_secret(tiny_spec, by_hand):
+    sources = by_hand(tiny_spec, "ldr r2, [r1, #2]; cbz r2, 1f; nop; 1:\n" + TURN.format(""), "turn")
+    assert kernloom.verify(sources).timing[0].verdict == BRANCHES

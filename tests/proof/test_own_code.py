@@ -116,3 +116,28 @@ def test_code_that_no_call_reached_must_be_unreachable(write_spec, by_hand, leas
         movw r3, #40000; cmp r2, r3; bne 1f; movs r1, #8; 1: strb r1, [r0]; bx lr
     """
     assert proof_of(by_hand(spec, code, "f")).verdict == verdict
+
+
+def test_a_status_that_depends_on_data_is_a_result(write_spec, by_hand):
+    spec = write_spec("""
+        @export(a=Input(4), b=Input(4), returns_status=True)
+        def f(a, b):
+            return select(a.load(u32) == b.load(u32), i32(0), -1)
+        """)
+    proof = proof_of(by_hand(spec, "mvn r0, #0; bx lr", "f"))
+    assert proof.verdict == "refuted" and proof.inputs["a"] == proof.inputs["b"]
+    assert not kernloom.verify(by_hand(spec, "movs r0, #0; bx lr", "f")).ok
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "out[0] = Table('t', u8, [7 * i % 251 for i in range(256)])[x[0] + 1]",
+        "out[0] = Table('t', u8, range(10, 0, -1))[select(x[0] & 15 < 10, x[0] & 15, 0)]",
+        "out[0] = x[0]; [x.skip(3) for _ in when(reveal(x[1] == 4))]; out[1] = x[0]",
+    ],
+)
+def test_a_narrow_index_an_odd_table_and_a_moved_pointer_are_followed(write_spec, tmp_path, body):
+    spec = write_spec(f"@export(out=Output(4), x=Input(4))\ndef f(out, x):\n    {body}\n")
+    kernloom.generate(spec, tmp_path / "out")
+    assert kernloom.prove(tmp_path / "out").ok

@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 import kernloom
+from support.tools import ROOT
 
 SPEC = """
     from kernloom.asm import Function, Loop, lsl, ror
@@ -62,3 +65,10 @@ def test_a_wrong_one_is_refused_at_its_line(write_spec, tmp_path, fault):
 def test_a_mismatch_is_named(write_spec, tmp_path, old, new, complaint):
     with pytest.raises(kernloom.KernloomError, match=complaint):
         kernloom.generate(write_spec(SPEC.replace(old, new).format("")), tmp_path / "out")
+
+
+def test_the_example_in_the_manual(tmp_path):
+    source = re.findall(r"```python\n(.*?)```", (ROOT / "docs/assembler.md").read_text(), re.DOTALL)[-1]
+    (tmp_path / "example.py").write_text(source)
+    assert kernloom.generate(tmp_path / "example.py", tmp_path / "out").verified
+    assert "mul" not in (tmp_path / "out/example_thumb2.S").read_text().partition(".thumb")[2]

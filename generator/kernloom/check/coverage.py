@@ -111,7 +111,9 @@ class Coverage:
 
     def _try_numbers(self, export: Export, numbers: dict[str, int]) -> None:
         case = random_case(export, numbers, self._random, longest_direct=0)
-        if case.status and not self._harness.is_clean_on(case):  # someone's own code need not check its arguments
+        if case.has_bad_argument and not self._harness.is_clean_on(
+            case
+        ):  # someone's own code need not check its arguments
             return
         self._try(case, PLACEMENTS[len(self.trials) % len(PLACEMENTS)])
         if export.tag:

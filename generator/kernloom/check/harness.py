@@ -11,6 +11,7 @@ from kernloom.check.emulator import Emulator, Fault, Run
 from kernloom.check.image import Image
 from kernloom.check.kernel import Implementation
 from kernloom.errors import CheckError
+from kernloom.spec.arguments import Number
 from kernloom.spec.model import Case, Export
 from kernloom.spec.steps import memory_of, steps_of
 
@@ -56,6 +57,7 @@ class Harness:
     def __init__(self, implementation: Implementation, image: Image) -> None:
         self.implementation, self.image = implementation, image
         self.warnings: dict[str, Failure] = {}
+        self.without_status: set[str] = set()  # exports
         self._breaches = 0
         self.plain = self._emulator()
         self._made = lru_cache(maxsize=4)(self._make)  # a maker has cases of its own, so once is enough here
@@ -98,12 +100,16 @@ class Harness:
         if run.breaches and not self.implementation.is_foreign:
             raise Fault(run.breaches[0])
         if call.status is not None and run.status != call.status:
-            if step.export.tag:
+            # Where the status only reports a bad argument, someone's own function may do without one.
+            takes_a_number = any(isinstance(kind, Number) for kind in step.export.arguments.values())
+            is_void = takes_a_number and not step.export.tag and call.status == 0 and run.status != -1
+            if not (step.has_bad_argument or is_void):
                 raise Fault(f"it returns {run.status}, not {call.status}")
             run.breaches.append(f"it returns {run.status}, not {call.status}")
+            self.without_status |= set() if step.has_bad_argument else {step.export.name}
         for name, region, expected in call.expected:
             if (got := run.memory.get(region, b"")[: len(expected)]) != expected:
-                if not step.status and name not in step.export.contexts:
+                if not (step.has_bad_argument or (step.export.tag and step.status) or name in step.export.contexts):
                     raise Fault(difference(name, got, expected))
                 run.breaches.append(difference(name, got, expected))
         contexts |= {kind.context.name: run.memory[call.places[n][0]] for n, kind in step.export.contexts.items()}
@@ -135,7 +141,7 @@ class Harness:
         try:
             return self._runs(case, placement, emulator or self.plain)
         except Failure as failure:
-            is_bad_argument = case.status and not case.export.tag
+            is_bad_argument = case.has_bad_argument
             if not self.implementation.is_foreign or (placement == ALIGNED and not is_bad_argument):
                 raise
             self.breach(

@@ -11,6 +11,8 @@ import numpy as np
 from kernloom.check.calls import Placement
 from kernloom.check.harness import Harness
 from kernloom.passes.timing import Timing
+from kernloom.proof.lemmas import Lemmas
+from kernloom.proof.matching import Matcher
 from kernloom.spec.model import Case
 from kernloom.symbolic.calls import Caller, Step, run_spec, steps_with
 from kernloom.symbolic.lanes import LANES
@@ -51,7 +53,12 @@ class _Public:
     """What the spec reveals, known by its samples."""
 
     samples: set[bytes] = field(default_factory=set)
-    rare_conditions: int = 0  # that are the same in all samples, and so can only be counted
+    rare: set[Value] = field(default_factory=set)  # the same in all samples, so that it takes a proof to know them
+    matcher: Matcher | None = None
+
+    @property
+    def is_anything(self) -> bool:
+        return bool(self.samples or self.rare)
 
 
 class _Watcher(Processor):
@@ -59,22 +66,26 @@ class _Watcher(Processor):
         super().__init__(path := _Sampling(terms), harness.plain.disassembly, Memory(terms, 32, lambda address: 0))
         path.watcher, self._public, self._slow = self, public, harness.implementation.core.variable_time
         self.leaks: dict[int, Leak] = {}
+        self.memory.forgive = lambda reason: None  # other checks see to bounds
 
     def note(self, value: Value, leak: Leak) -> None:
-        if isinstance(value, Term) and value.is_secret:
-            if leak.timing == Timing.BRANCHES and self._public.rare_conditions and not np.ptp(value.lanes):
-                self._public.rare_conditions -= 1
-            else:
-                self.leaks.setdefault(self.address, leak)
+        if is_secret(value):
+            self.leaks.setdefault(self.address, leak)
 
     def settled(self, value: Value) -> Value:
-        if self._public.samples and isinstance(value, Term) and value.lanes.tobytes() in self._public.samples:
+        public = self._public
+        value = public.matcher.settled(value) if public.matcher else value
+        if (
+            public.is_anything
+            and isinstance(value, Term)
+            and (value in public.rare or value.lanes.tobytes() in public.samples)
+        ):
             return first_sample(value)
         return value
 
     def may_merge(self, guard: Value, operation: Operation) -> bool:
-        if operation.inside:
-            self.note(guard, _ACCESS)
+        if operation.inside or operation.name in self._slow:
+            self.note(guard, _ACCESS if operation.inside else _SLOW)
         return not operation.inside
 
     def computing(self, name: str, operands: Sequence[Value]) -> None:
@@ -87,11 +98,9 @@ class _Watcher(Processor):
     def load(self, address: Value, size: int) -> Value:
         self.note(address, _INDEX)
         try:
-            return super().load(address, size)
+            return self.memory.load(address, size)
         except Unsupported:
-            value = super().load(first_sample(address), size)
-        except OutOfBounds:
-            return 0
+            value = self.memory.load(first_sample(address), size)
         samples = np.full(LANES, first_sample(value), np.uint64)
         return self.terms.unknown(
             ("loaded", len(self.terms.all)), 8 * size, samples, is_secret(value) or is_secret(address)
@@ -125,14 +134,16 @@ def _steps(case: Case, terms: Terms) -> list[Step]:
 
 
 def _revealed(harness: Harness, steps: list[Step], terms: Terms) -> _Public:
-    engine, public = SpecEngine(_Sampling(terms)), _Public()
-    for _ in run_spec(engine, harness.implementation, steps, {}):
-        pass
+    engine, public, matcher = SpecEngine(_Sampling(terms)), _Public(), Matcher(terms, Lemmas())
+    terms.on_made = matcher.note_in_spec
+    list(run_spec(engine, harness.implementation, steps, {}))
+    terms.on_made = matcher.note_in_code
     for term in engine.revealed:
         if np.ptp(term.lanes):
             public.samples |= {term.lanes.tobytes(), (term.lanes ^ (term.possible == 1)).tobytes()}
         else:
-            public.rare_conditions += 1
+            public.rare |= {term, terms.op("xor", 1, term, int(term.possible == 1))}
+            public.matcher = matcher
     return public
 
 
@@ -154,7 +165,7 @@ def find_leaks(harness: Harness, calls: Sequence[tuple[Case, Placement]]) -> dic
         steps = _steps(case, terms := Terms())
         found = _follow(harness, steps, placement, terms, _Public()).leaks
         # Running the spec as well takes time, so that waits until there is something new to excuse.
-        if not found.keys() <= leaks.keys() and (public := _revealed(harness, steps, terms)) != _Public():
+        if not found.keys() <= leaks.keys() and (public := _revealed(harness, steps, terms)).is_anything:
             found = _follow(harness, steps, placement, terms, public).leaks
         leaks |= found
     return dict(sorted(leaks.items()))

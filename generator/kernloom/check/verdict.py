@@ -59,10 +59,13 @@ def verdict_of(harness: Harness, plan: Plan, is_thorough: bool) -> Verdict:
         (coverage := Coverage(harness)).explore()
         calls = [(trial.case, trial.placement) for trial in coverage.chosen()]
         covered = coverage.covered
-        # One that an IT block skipped has had its condition followed.
-        unreached = sorted(
-            set(gaps_in(covered, code, lambda edge: is_dead(edge, covered, code))[0]) - conditional_in(covered, code)
-        )
+        # What an IT block skipped has had its condition followed, and plain arithmetic leaks nothing by itself.
+        plain = {
+            x
+            for x in conditional_in(covered, code)
+            if code[x].timed.kind == "alu" and code[x].timed.mnemonic not in own.core.variable_time
+        }
+        unreached = [x for x in gaps_in(covered, code, lambda edge: is_dead(edge, covered, code))[0] if x not in plain]
         notes += [f"no call reached {code.describe(unreached[0])}"] if unreached else []
     try:
         leaks = find_leaks(harness, calls)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -12,10 +13,13 @@ from kernloom.check.calls import Placement
 from kernloom.check.decode import disassembly_of
 from kernloom.check.harness import Harness
 from kernloom.errors import KernloomError
+from kernloom.ir.ops import mask
+from kernloom.proof.cones import whole_cone
 from kernloom.proof.late_streams import LateStream
 from kernloom.proof.lemmas import Doubt, Effort, Lemmas
 from kernloom.proof.matching import MOST_SUSPECTS, Matcher, Suspect
-from kernloom.spec.arguments import Wipes
+from kernloom.proof.solver import TimedOut, counterexample
+from kernloom.spec.arguments import Output, Wipes
 from kernloom.spec.model import Case
 from kernloom.symbolic.calls import Caller, Contexts, Outcome, Step, run_spec, steps_with
 from kernloom.symbolic.lanes import spread
@@ -27,7 +31,8 @@ from kernloom.symbolic.terms import Term, Terms, Value, lanes_of
 
 MOST_PATHS = 200
 _RESULT = Effort(terms=4000, refutations=12, seconds=15)
-_PATIENCE_FOR_A_RESULT = 20
+_PATIENCE_FOR_A_RESULT, _PATIENCE_AFTER_SUSPECTS = 20, 2  # seconds
+_SMALL_WHOLE = 600  # terms
 _FEASIBILITY = Effort(terms=150, refutations=2, seconds=2)
 
 
@@ -48,25 +53,9 @@ class _Forking(Path):
 
 class _Cutting(Processor):
     matcher: Matcher
-    strays: dict[int, str] | None = None  # where someone's own code reads past its buffers
 
     def settled(self, value: Value) -> Value:
         return self.matcher.settled(value)
-
-    def load(self, address: Value, size: int) -> Value:
-        try:
-            return super().load(address, size)
-        except OutOfBounds as error:
-            if self.strays is None or not isinstance(address, int):
-                raise
-            self.strays.setdefault(self.address, str(error))
-        return word_of(self.terms, [self._byte(address + i) for i in range(size)])
-
-    def _byte(self, address: int) -> Cell:
-        try:
-            return self.memory.cells(address, 1)[0]
-        except OutOfBounds:
-            return self.terms.unknown(("stray", address), 8), 0
 
 
 class Objection(Exception):
@@ -120,7 +109,16 @@ class Claim:
         inputs = {
             name: [c for term in terms for c in cells_of(term, sizes[name])] for name, terms in self.unknowns.items()
         }
-        return list(steps_with(self.case, inputs))
+        steps = list(steps_with(self.case, inputs))
+        for position, step in enumerate(steps):  # what is not written stays as it was, on both sides
+            for name, kind in step.case.export.arguments.items():
+                if isinstance(kind, Output):
+                    before = (
+                        (self.terms.unknown((position, name, i), 8), 0) for i in range(kind.size(step.case.numbers))
+                    )
+                    is_shared = self.placement.in_place and kind.may_equal
+                    step.inputs[name] = step.inputs[kind.may_equal or ""] if is_shared else list(before)
+        return steps
 
     def samples_on_path(self) -> np.ndarray:  # type: ignore[type-arg, unused-ignore]
         return spread(lanes_of(self.given)) != 0  # type: ignore[no-any-return]
@@ -129,19 +127,22 @@ class Claim:
         """Of a result, or else of a condition that led to it."""
         return max(map(self.matcher.suspects_of, (value, *self.terms.facts)), key=len)
 
+    def _doubt(self, got: Value, wanted: Value) -> Doubt | None:
+        lemmas, is_lost = self.lemmas, len(self.suspects_behind(got)) >= MOST_SUSPECTS
+        lemmas.patience = _PATIENCE_AFTER_SUSPECTS if is_lost else _PATIENCE_FOR_A_RESULT
+        if is_lost and len((cone := whole_cone((got, wanted), self.given)).inner) < _SMALL_WHOLE:
+            with suppress(TimedOut):
+                return None if counterexample(cone, _PATIENCE_AFTER_SUSPECTS) is None else Doubt(True, True)
+        is_general = not np.any(lanes_of(got) != lanes_of(wanted))
+        doubt = lemmas.doubt(got, wanted, _RESULT) if is_general else Doubt(False, False)
+        return lemmas.doubt(got, wanted, _RESULT, self.given) if doubt and self.given != 1 else doubt
+
     def _require(self, name: str, got: Value, wanted: Value) -> None:
         got = self.matcher.settled(got)
         if got != wanted:
             if np.any((lanes_of(got) != lanes_of(wanted)) & self.samples_on_path()):
                 raise Objection(f"{name} differs", sides=(got, wanted))
-            if len(self.suspects_behind(got)) >= MOST_SUSPECTS:
-                raise Objection(f"{name} may differ", sides=(got, wanted), doubt=Doubt(False, False))
-            self.lemmas.patience = _PATIENCE_FOR_A_RESULT
-            is_general = not np.any(lanes_of(got) != lanes_of(wanted))
-            doubt = self.lemmas.doubt(got, wanted, _RESULT) if is_general else Doubt(False, False)
-            if doubt and self.given != 1:
-                doubt = self.lemmas.doubt(got, wanted, _RESULT, self.given)
-            if doubt:
+            if doubt := self._doubt(got, wanted):
                 raise Objection(f"{name} may differ", sides=(got, wanted), doubt=doubt)
         self.right += [got, wanted]
 
@@ -153,22 +154,23 @@ class Claim:
 
     def _call(self, caller: Caller, processor: Processor, step: Step, outcome: Outcome) -> None:
         export, own = step.case.export, self.harness.implementation
-        status = None if outcome.status is None else processor.path.number(outcome.status)
         call, contents, lost = caller.call(step, self.placement)
         if lost and not own.is_foreign:
             raise Objection(f"it does not preserve {lost[0]}")
-        if call.status is not None and (export.tag or not own.is_foreign):
-            self._require("the status", processor.registers[0], status or 0)
-        if status and (own.is_foreign or not own.prefix):  # of a refusal, the others promise only the status
+        is_refused = step.case.has_bad_argument
+        status = mask(32) if is_refused else outcome.status or 0
+        if is_refused and own.is_foreign:  # plain runs have warned of what it does then
             return
+        if call.status is not None and (export.name not in self.harness.without_status or status != 0):
+            self._require("the status", processor.registers[0], status)
+        if export.tag and processor.path.number(status) and (own.is_foreign or not own.prefix):
+            return  # only our own interface promises zeros
         for name, cells in outcome.buffers.items():
-            region, offset = call.places[name]
-            if status and not export.tag:  # nothing was written
-                cells = step.inputs.get(name) or caller.leftovers_in(region)
-            size = min(export.buffers[name].element.size, 4)
-            self._require_cells(name.rstrip("_"), contents[region][offset:][: len(cells)], cells, size)
+            (region, offset), size = call.places[name], min(export.buffers[name].element.size, 4)
+            wanted = step.inputs[name] if is_refused else cells
+            self._require_cells(name.rstrip("_"), contents[region][offset:][: len(cells)], wanted, size)
         for name, region, data in call.expected:
-            is_wiped = isinstance(export.contexts.get(name), Wipes) and not status and not own.is_foreign
+            is_wiped = isinstance(export.contexts.get(name), Wipes) and status == 0 and not own.is_foreign
             if is_wiped or all(region is not place for place, _ in call.places.values()):
                 self._require_cells(name, contents[region], list(data), 4)
 
@@ -191,12 +193,13 @@ class Claim:
         terms, own, image, steps = self.terms, self.harness.implementation, self.harness.image, self._steps()
         path, terms.on_made = _Forking(terms), self.matcher.note_in_spec
         outcomes = self._outcomes(path, steps)
-        for outcome in outcomes:
-            path.number(outcome.status or 0)
+        if self.case.export.tag:
+            path.number(outcomes[-1].status or 0)
         terms.on_made, terms.origin = self.matcher.note_in_code, None
         memory = Memory(terms, 32, lambda address: caller.leftover(address, 8))
         processor = _Cutting(path, disassembly_of(image), memory, own.is_strict)
-        processor.matcher, processor.strays = self.matcher, self.warnings if own.is_foreign else None
+        processor.matcher = self.matcher
+        memory.forgive = (lambda reason: self.warnings.update({processor.address: reason})) if own.is_foreign else None
         processor.executed, processor.edges = self.executed, self.edges
         caller: Caller = Caller(processor, own, image, terms.unknown)
         try:
@@ -214,9 +217,7 @@ class Claim:
         self.terms.facts, self.terms.on_made = {}, None
         literals = (self.terms.op("xor", 1, condition, value ^ 1) for condition, value in facts.items())
         self.given = reduce(lambda a, b: self.terms.op("and", 1, a, b), [1, *literals])
-        return (
-            len(facts) < 2 or bool(self.samples_on_path().any()) or bool(self.lemmas.doubt(self.given, 0, _FEASIBILITY))
-        )
+        return bool(self.samples_on_path().any() or self.lemmas.doubt(self.given, 0, _FEASIBILITY))
 
     def prove(self, patience: float = 15) -> None:
         """Raises Objection or Unsupported. Each fork starts the case again, with its condition known from the start."""

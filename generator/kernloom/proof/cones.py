@@ -29,3 +29,14 @@ class Cone:
             values[term] = apply(term, [constant(arg) if isinstance(arg, int) else values[arg] for arg in term.args])
         first, second, given = (constant(x) if isinstance(x, int) else values[x] for x in (*self.sides, self.given))
         return first, second, given
+
+
+def whole_cone(sides: tuple[Value, Value], given: Value) -> Cone:
+    """Down to the inputs."""
+    found, pending = set[Term](), [*sides, given]
+    while pending:
+        if isinstance(term := pending.pop(), Term) and term not in found:
+            found.add(term)
+            pending += term.args
+    ordered = sorted(found, key=lambda term: term.index)
+    return Cone(sides, given, [term for term in ordered if term.args], [term for term in ordered if not term.args])

@@ -17,6 +17,7 @@ _GUESS = Effort(terms=600, refutations=4, seconds=5)
 _FEWEST_CHANGES = 5  # among the lanes, for a bit to be told from others by them
 _MOST_CANDIDATES = 4
 MOST_SUSPECTS = 4  # in a row. One wrong guess may be a coincidence, but after these all that follows would fail too.
+_BITS_OF_A_SURE_MATCH = 28
 _ANCHOR_DEPTH = 30
 
 
@@ -104,7 +105,9 @@ class Matcher:
             return value
         if not (doubt := self._lemmas.doubt(value, guess, _GUESS)):
             return guess
-        self._suspects[value] = (*self.suspects_of(value), Suspect(value, guess, doubt))
+        # A few bits, or many copies of one, can match by coincidence.
+        if len(set(signatures(value.lanes, value.possible.bit_length()))) >= _BITS_OF_A_SURE_MATCH:
+            self._suspects[value] = (*self.suspects_of(value), Suspect(value, guess, doubt))
         return value
 
     def settled(self, value: Value) -> Value:

@@ -15,7 +15,8 @@ from kernloom.proof.blame import first_lost
 from kernloom.proof.claims import Claim, Objection
 from kernloom.proof.dead_edges import is_dead
 from kernloom.proof.late_streams import LateStream
-from kernloom.proof.lemmas import Lemmas
+from kernloom.proof.lemmas import Doubt, Lemmas
+from kernloom.proof.matching import MOST_SUSPECTS
 from kernloom.proof.witness import confirmed, is_due_to_leftovers
 from kernloom.spec.model import Case
 from kernloom.symbolic.memory import Unsupported
@@ -97,7 +98,7 @@ class Prover:
             proof.verdict = REFUTED
             what = objection.reason.replace("may differ", "differs")
             proof.reason = f"{title}: {what}, for some values that registers or memory hold before the call"
-        elif suspects and suspects[0].doubt.is_refuted and suspects[0].doubt.has_met:
+        elif len(suspects) >= MOST_SUSPECTS and suspects[0].doubt == Doubt(is_refuted=True, has_met=True):
             proof.verdict = REFUTED
             proof.reason = (
                 f"{title}: a step differs for rare values of the state before it. "
@@ -155,16 +156,18 @@ class Prover:
         coverage, proof = Coverage(self._harness), self._proof
         coverage.explore(lambda done, total: self._progress("choosing lengths", done, total))
         chosen = sorted(coverage.chosen(), key=lambda trial: (bool(trial.case.export.inverse_of), trial.instructions))
+        obstacle = ""
         for done, trial in enumerate(chosen):
             self._progress(f"proving {_title(trial.case)}", done, len(chosen))
             try:
                 if not self._prove(trial.case, trial.placement):
                     return
             except Unsupported as error:
-                proof.verdict, proof.reason = NOT_PROVED, f"{_title(trial.case)}: {error}"
-                return
+                obstacle = obstacle or f"{_title(trial.case)}: {error}"  # shorter calls may still cover its code
         with suppress(Unsupported):
             self._prove_further(coverage.trials)
+        if obstacle and proof.verdict == PROVED and not coverage.covered <= self._covered:
+            proof.verdict, proof.reason = NOT_PROVED, obstacle
         self._prove_late_streams(coverage.trials)
         unreached, one_sided = gaps_in(self._covered, self._code, lambda edge: is_dead(edge, self._covered, self._code))
         proof.one_sided_branches = [self._code.place(source) for source, _ in one_sided]

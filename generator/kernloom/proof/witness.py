@@ -10,7 +10,7 @@ import numpy as np
 
 from kernloom.check.harness import Failure
 from kernloom.proof.claims import Claim
-from kernloom.proof.cones import Cone
+from kernloom.proof.cones import Cone, whole_cone
 from kernloom.proof.solver import TimedOut, counterexample
 from kernloom.spec.model import Values
 from kernloom.spec.reference import run_reference
@@ -21,16 +21,6 @@ Sides = tuple[Value, Value]
 _SECONDS = 3
 _MOST_TERMS = 20_000
 _MOST_FREE_SETS = 5
-
-
-def _whole_cone(sides: Sides, given: Value) -> Cone:
-    found, pending = set[Term](), [*sides, given]
-    while pending:
-        if isinstance(term := pending.pop(), Term) and term not in found:
-            found.add(term)
-            pending += term.args
-    ordered = sorted(found, key=lambda term: term.index)
-    return Cone(sides, given, [term for term in ordered if term.args], [term for term in ordered if not term.args])
 
 
 def _free_sets(cone: Cone) -> Iterator[set[Term]]:
@@ -57,12 +47,12 @@ def _candidates(claim: Claim, sides: Sides, results: Sides) -> Iterator[Mapping[
     differing = np.flatnonzero((lanes_of(sides[0]) != lanes_of(sides[1])) & claim.samples_on_path())
     for lane in differing[:2]:
         yield {term: int(term.lanes[lane]) for term in unknowns}
-    cone = _whole_cone(sides, claim.given if sides == results else 1)
+    cone = whole_cone(sides, claim.given if sides == results else 1)
     for free in _free_sets(cone):
         if (model := _solved(cone, free, {})) is not None:
             # With a wrong tag, nothing that differs would show.
             tag = claim.unknowns.get(claim.case.export.tag or "", [])
-            yield model | ((tag and _solved(_whole_cone(results, claim.given), tag, model)) or {})
+            yield model | ((tag and _solved(whole_cone(results, claim.given), tag, model)) or {})
 
 
 def confirmed(claim: Claim, sides: Sides, results: Sides) -> Failure | None:
@@ -83,6 +73,6 @@ def confirmed(claim: Claim, sides: Sides, results: Sides) -> Failure | None:
 
 def is_due_to_leftovers(claim: Claim, results: Sides) -> bool:
     """Whether they differ for some content of the registers and the memory that no argument sets."""
-    cone, inputs = _whole_cone(results, claim.given), {term for terms in claim.unknowns.values() for term in terms}
+    cone, inputs = whole_cone(results, claim.given), {term for terms in claim.unknowns.values() for term in terms}
     leftovers = set(cone.leaves) - inputs
     return bool(leftovers) and _solved(cone, leftovers, {}) is not None

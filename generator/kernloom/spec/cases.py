@@ -39,7 +39,7 @@ def random_case(
     if export.inverse_of:
         return inverse_case(export, random_case(export.inverse_of, numbers, random, is_extreme, longest_direct))
     inputs = random_inputs(export, numbers, random, is_extreme)
-    if all(numbers[name] in kind.valid for name, kind in export.data.items() if isinstance(kind, Number)):
+    if not Case(export, inputs).has_bad_argument:
         return run_reference(export, inputs, longest_direct)
     # This is the declaration's promise, whatever the spec's code does.
     blank = {name: UNWRITTEN * export.buffers[name].size(numbers) for name in export.outputs}

@@ -87,6 +87,11 @@ class Case:
     def numbers(self) -> dict[str, int]:
         return {name: value for name, value in self.inputs.items() if isinstance(value, int)}
 
+    @property
+    def has_bad_argument(self) -> bool:
+        kinds = self.export.data.items()
+        return any(isinstance(kind, Number) and self.inputs[name] not in kind.valid for name, kind in kinds)
+
 
 @dataclass
 class Benchmark:

@@ -16,7 +16,7 @@ from kernloom.spec.arguments import UNWRITTEN, Buffer, Creates
 from kernloom.spec.model import Case
 from kernloom.spec.steps import memory_of, steps_of
 from kernloom.symbolic.flags import Flags
-from kernloom.symbolic.memory import Area, Cell, Memory, cells_of
+from kernloom.symbolic.memory import Area, Cell, Memory
 from kernloom.symbolic.operations import SP
 from kernloom.symbolic.processor import Fault, Processor
 from kernloom.symbolic.spec_engine import SpecEngine
@@ -64,7 +64,9 @@ def run_spec(engine: SpecEngine, own: Implementation, steps: list[Step], context
             buffers[name] = contexts[used.context.name]
         for name, kind in export.arguments.items():
             if isinstance(kind, Buffer):
-                buffers[name] = list(step.inputs[name]) if kind.is_read else [None] * kind.size(step.case.numbers)
+                buffers[name] = (
+                    list(step.inputs[name]) if name in step.inputs else [None] * kind.size(step.case.numbers)
+                )
         yield (
             Outcome({}, mask(32))
             if step.case.is_cut_short
@@ -90,7 +92,6 @@ class Caller:
     ) -> None:
         self._processor, self._own, self._image, self._unknown = processor, own, image, unknown
         self._calls = 0
-        self._addresses: dict[Region, int] = {}
         self._static, self.contexts = static_areas(image), Contexts()
 
     @property
@@ -100,9 +101,6 @@ class Caller:
     def leftover(self, place: int | str, bits: int) -> Value:
         """What an address, a register or a flag holds at the start of this call, if no argument sets it."""
         return self._unknown((self._calls, place), bits)
-
-    def leftovers_in(self, region: Region) -> list[Cell]:
-        return [cells_of(self.leftover(self._addresses[region] + i, 8), 1)[0] for i in range(len(region.data))]
 
     def _enter(self, words: list[int], buffers: list[Area]) -> list[Value]:
         """Returns the registers that must survive."""
@@ -124,7 +122,7 @@ class Caller:
         case, sizes = step.case, self._own.context_sizes
         blank = {name: UNWRITTEN * size for name, size in sizes.items()}
         call = self._own.interface.call(case, placement, memory_of(case, blank, sizes))
-        addresses = self._addresses = place(call)
+        addresses = place(call)
         areas = {r: Area(r.name, addresses[r], [None] * len(r.data), r.is_writable) for r in call.regions}
         for name, (region, offset) in call.places.items():
             if name in step.inputs:

@@ -11,6 +11,7 @@ from kernloom.symbolic.terms import Term, Terms, Value, wiring_of
 
 Cell = int | tuple[Term, int]  # a byte, or a word and which of its bytes
 _WIDEST_INDEX = 12
+_NEAR = 128  # bytes
 
 
 class Unsupported(KernloomError):
@@ -51,7 +52,8 @@ def choices_of(terms: Terms, value: Term, bits: int) -> tuple[Value, int, int]:
     """`value` is a base plus some of the bits of a mask. Returns those bits side by side, the base and the mask."""
     base = 0
     if value.op == "add" and isinstance(constant := value.args[1], int) and isinstance(inner := value.args[0], Term):
-        base, value = constant, inner
+        never_wraps = value.attr == bits or not (inner.possible + constant) >> value.attr
+        base, value = (constant, inner) if never_wraps else (0, value)
     ones = wiring_of(value)[0].ones
     if (varying := value.possible & ~ones).bit_count() > _WIDEST_INDEX:
         raise Unsupported(f"an address depends on data, in more than {_WIDEST_INDEX} of its bits")
@@ -70,6 +72,7 @@ class Memory:
         """`leftover` gives what an address holds that nothing has written."""
         self._terms, self._bits, self._leftover = terms, bits, leftover
         self.areas: list[Area] = []
+        self.forgive: Callable[[str], None] | None = None  # lets an access stray a little past a buffer
 
     def _locate(self, address: int, size: int, verb: str) -> tuple[Area, int]:
         for area in self.areas:
@@ -81,9 +84,22 @@ class Memory:
         offset = address - nearest.start
         raise OutOfBounds(f"{verb} {size} bytes at offset {offset} of {nearest.name}, which has {len(nearest.cells)}")
 
+    def _places(self, address: int, size: int, verb: str) -> list[tuple[Area, int, int]]:
+        """Each part of an access that lies in an area: the area, the offset in it, and the offset in the access."""
+        try:
+            return [(*self._locate(address, size, verb), 0)]
+        except OutOfBounds as error:
+            if not self.forgive or all(not -_NEAR < address - a.start < len(a.cells) + _NEAR for a in self.areas):
+                raise
+            self.forgive(str(error))
+        inside = ((area, address + i - area.start, i) for area in self.areas for i in range(size))
+        return [place for place in inside if 0 <= place[1] < len(place[0].cells)][:1]
+
     def cells(self, address: int, size: int) -> list[Cell]:
-        area, offset = self._locate(address, size, "reads")
-        cells = area.cells[offset : offset + size]
+        cells: list[Cell | None] = [None] * size
+        for area, offset, skipped in self._places(address, size, "reads"):
+            part = area.cells[offset : offset + size - skipped]
+            cells[skipped : skipped + len(part)] = part
         return [cells_of(self._leftover(at), 1)[0] if cell is None else cell for at, cell in enumerate(cells, address)]
 
     def load(self, address: Value, size: int) -> Value:
@@ -100,10 +116,13 @@ class Memory:
         return self._terms.lookup(index, area.tables[key])
 
     def store(self, address: int, size: int, value: Value, guard: Value = 1) -> None:
-        area, offset = self._locate(address, size, "writes")
-        if not area.is_writable:
-            raise OutOfBounds(f"writes to {area.name}, which it may only read")
-        if guard != 1:
-            value = self._terms.select(guard, self._terms.field(value, 0, 8 * size), self.load(address, size))
-        area.cells[offset : offset + size] = cells_of(value, size)
-        area.tables.clear()
+        for area, offset, skipped in self._places(address, size, "writes"):
+            if not area.is_writable:
+                if not self.forgive:
+                    raise OutOfBounds(f"writes to {area.name}, which it may only read")
+                self.forgive(f"writes to {area.name}, which it may only read")
+            if guard != 1:
+                value = self._terms.select(guard, self._terms.field(value, 0, 8 * size), self.load(address, size))
+            part = cells_of(value, size)[skipped:][: len(area.cells) - offset]
+            area.cells[offset : offset + len(part)] = part
+            area.tables.clear()

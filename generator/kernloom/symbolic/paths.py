@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
+from kernloom.symbolic.memory import Memory, Unsupported
 from kernloom.symbolic.terms import Term, Terms, Value
 from kernloom.symbolic.wires import bits_of
 
@@ -20,6 +21,13 @@ class Path(ABC):
 
     def holds(self, condition: Value) -> bool:
         return bool(condition) if isinstance(condition, int) else self.decide(condition)
+
+    def load(self, memory: Memory, address: Value, size: int) -> Value:
+        """An address that cannot be bounded as a whole is taken one value at a time."""
+        try:
+            return memory.load(address, size)
+        except Unsupported:
+            return memory.load(self.number(address), size)
 
     def number(self, value: Value) -> int:
         if isinstance(value, int):

@@ -62,7 +62,7 @@ class Processor:
             raise Fault("makes an unaligned access, which faults on silicon")
 
     def load(self, address: Value, size: int) -> Value:
-        return self.memory.load(address, size)
+        return self.path.load(self.memory, address, size)
 
     def store(self, address: Value, size: int, value: Value) -> None:
         self.memory.store(self.path.number(address), size, value, self._guard)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kernloom.errors import SourceError, user_line
@@ -14,7 +15,7 @@ from kernloom.spec.model import Export, blaming_the_spec
 from kernloom.spec.words import Condition, Var, Word, usize
 from kernloom.symbolic.memory import Area, Cell, Memory, OutOfBounds, Unsupported, choices_of, offsets_of
 from kernloom.symbolic.paths import Path
-from kernloom.symbolic.terms import Term, Value
+from kernloom.symbolic.terms import Term, Value, first_sample
 
 _SPACING = 1 << 40
 _MOST_TURNS = 1 << 20
@@ -43,12 +44,12 @@ class SpecEngine(Engine):
         self._memory = Memory(path.terms, 64, lambda address: path.terms.unknown(("spec", address), 8))
         self._steps: list[Step | None] = [None]
         self._counts: dict[str, int] = {}
-        self.revealed: list[Term] = []
+        self.revealed: list[Term] = []  # on the path of the first sample
 
     def operation(self, op: str, operands: tuple[Word, ...], type: Type, attr: Any = None) -> Any:
         terms, values, bits = self._terms, list(map(_value, operands)), operands[0].type.ir.bits
         if op == "reveal":
-            self.revealed.append(values[0])  # type: ignore[arg-type]
+            self.revealed += values[:1] * first_sample(self._guard)  # type: ignore[arg-type]
             return values[0]
         if op == "convert":
             return terms.gather(values[0], tuple(min(i, bits - 1) if attr else i for i in range(type.bits)))
@@ -62,10 +63,13 @@ class SpecEngine(Engine):
     def lookup(self, table: Table, index: Word) -> Any:
         if isinstance(value := _value(index), int):
             return super().lookup(table, index)
-        bits, base, varying = choices_of(self._terms, value, 64)
-        if base + varying >= len(table.values):
-            raise Unsupported(f"the spec's index into {table.name} could not be shown to stay in bounds")
-        return self._terms.lookup(bits, [table.values[base + offset] for offset in offsets_of(varying)])
+        with suppress(Unsupported):
+            bits, base, varying = choices_of(self._terms, value, 64)
+            if base + varying < len(table.values):
+                return self._terms.lookup(bits, [table.values[base + offset] for offset in offsets_of(varying)])
+        if not self._path.holds(self._guard):
+            return 0
+        return super().lookup(table, Word(usize, self._path.number(value)))
 
     def _refuse_access(self, error: OutOfBounds) -> SourceError:
         self._path.holds(self._guard)  # it may be in an arm that no data reaches
@@ -73,7 +77,7 @@ class SpecEngine(Engine):
 
     def load(self, type: Type, address: Word, access: Access) -> Any:
         try:
-            value, bits = self._memory.load(_value(address), access.size), 8 * access.size
+            value, bits = self._path.load(self._memory, _value(address), access.size), 8 * access.size
         except OutOfBounds as error:
             raise self._refuse_access(error) from None
         value = self._terms.op("bswap", bits, value) if access.order == "big" else value
@@ -123,6 +127,8 @@ class SpecEngine(Engine):
         raise Unsupported(f"a loop of the spec has not ended after {_MOST_TURNS:,} turns")
 
     def count(self, start: Word, stop: Word, unroll: int, interleave: int) -> Iterator[Word]:
+        if not all(isinstance(_value(bound), int) for bound in (start, stop)) and not self._path.holds(self._guard):
+            return iter(())
         indices = range(self._path.number(_value(start)), self._path.number(_value(stop)))
         if indices[_MOST_TURNS:]:
             self._path.holds(self._guard)
