@@ -63,9 +63,9 @@ def test_a_wrong_stream_is_not_generated(old, new, complaint, write_spec, tmp_pa
 @pytest.mark.parametrize(
     ("planted", "complaint"),
     [
-        ("ldrb r12, [r3]; lsls r12, #31; beq 1f; nop; 1:", "its branches depend on secrets"),
-        ("ldrb r12, [r3]; and r12, #3; ldrb r12, [r3, r12]", "its addresses depend on secrets"),
-        ("ldrb r12, [r3]; lsls r12, #31; it eq; ldrbeq r12, [r3]", "depend on secrets"),
+        ("ldrb r12, [r3]; lsls r12, #31; beq 1f; nop; 1:", "is secret branches, but its header"),
+        ("ldrb r12, [r3]; and r12, #3; ldrb r12, [r3, r12]", "is secret table indices, but its header"),
+        ("ldrb r12, [r3]; lsls r12, #31; it eq; ldrbeq r12, [r3]", "a secret decides whether it touches memory"),
     ],
 )
 def test_assembly_must_keep_the_timing_that_its_header_states(planted, complaint, write_spec, tmp_path):

@@ -116,7 +116,7 @@ def test_the_files_are_the_same_each_time_and_the_input_is_left_alone():
     exploration = sweep()
     files = report_files(exploration)
     assert list(files) == ["report.html", "results.csv", "front.svg"]
-    assert exploration == sweep()
+    assert exploration.text() == sweep().text()
     report_files(awkward())
     assert report_files(exploration) == files
 

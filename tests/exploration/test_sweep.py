@@ -13,7 +13,7 @@ import kernloom
 from kernloom.exploration.subject import reference_of, subject_of
 from kernloom.spec.loader import load_spec
 from kernloom.variant import Request
-from support.tools import cli, replace_once, snapshot
+from support.tools import cli, replace_once, run, snapshot
 
 UNROLLS = {"unroll": [1, 2, 4, 8]}
 
@@ -106,7 +106,7 @@ def test_the_limits_on_ram_and_on_timing(write_spec, tmp_path):
     [("1 / 0", "ZeroDivisionError"), ("START = 1", "out is wrong"), ("__import__('os')._exit(3)", "Abnormal")],
 )
 def test_one_bad_variant_is_reported_and_the_run_goes_on(summing_spec, tmp_path, fault, complaint):
-    in_a_worker = "__import__('multiprocessing').parent_process()"
+    in_a_worker = f"__import__('os').getpid() != {os.getpid()}"
     replace_once(summing_spec, "@export", f"if UNROLL == 4 and {in_a_worker}: {fault}\n@export")
     result = kernloom.explore(summing_spec, tmp_path / "out", settings=UNROLLS)
     (failed,) = result.failures
@@ -114,18 +114,18 @@ def test_one_bad_variant_is_reported_and_the_run_goes_on(summing_spec, tmp_path,
 
 
 def test_a_second_run_does_no_work_until_the_spec_changes(summing_spec, tmp_path, own_cache):
-    def run(folder):
+    def sweep(folder):
         work = []
         result = kernloom.explore(summing_spec, tmp_path / folder, settings=UNROLLS, progress=lambda *w: work.append(w))
         return [point.cycles for point in result.variants], work
 
-    (first, work), (second, no_work) = run("a"), run("b")
+    (first, work), (second, no_work) = sweep("a"), sweep("b")
     assert first == second and work and not no_work
     for entry in own_cache.glob("explore/*"):
         entry.write_bytes(entry.read_bytes()[:-3])
-    assert run("b")[0] == first
+    assert sweep("b")[0] == first
     replace_once(summing_spec, "result.ror(3)", "result.ror(3) * result")
-    assert run("b")[0] > first
+    assert sweep("b")[0] > first
 
 
 def test_an_interrupted_run_leaves_nothing_behind_and_resumes(summing_spec, tmp_path, own_cache):
@@ -219,3 +219,9 @@ def test_a_dask_cluster_gives_the_same_points(summing_spec, tmp_path, monkeypatc
     assert [(p.cycles, p.flash_bytes) for p in shared.variants] == [(p.cycles, p.flash_bytes) for p in alone.variants]
     with pytest.raises(kernloom.KernloomError, match="no Dask scheduler"):
         kernloom.explore(summing_spec, tmp_path / "shared", scheduler=address)
+
+
+def test_a_plain_script_can_call_it(summing_spec, tmp_path):
+    script = "import kernloom\nprint(kernloom.explore('summing.py', 'out', settings={'unroll': [1, 2]}).best)\n"
+    (tmp_path / "script.py").write_text(script)
+    assert run(sys.executable, "script.py", cwd=tmp_path) == "v2\n"

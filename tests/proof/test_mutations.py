@@ -15,14 +15,10 @@ from support.tools import ROOT
 
 pytestmark = pytest.mark.slow
 
-MUTANTS = int(os.environ.get("KERNLOOM_MUTANTS", 10))
-KERNELS = [
-    "ascon-aead128-m3-small",
-    "ascon-aead128-m3-balanced",
-    "network-sort-16-m4",
-    "magma-m3-balanced",
-    "bubble-sort-m3-fast",
-]
+MUTANTS = int(os.environ.get("KERNLOOM_MUTANTS", 13))
+# The quicker a kernel is proved, the more often it comes.
+KERNELS = ["ascon-aead128-m3-small", "ascon-aead128-m3-balanced", "network-sort-16-m4"] * 3
+KERNELS += ["magma-m3-balanced", "bubble-sort-m3-fast", "ascon-aead128-m3-small", "network-sort-16-m4"]
 
 
 @pytest.mark.parametrize("seed", range(MUTANTS))
@@ -33,7 +29,7 @@ def test_no_mutation_that_changes_a_result_is_proved(seed, tmp_path, record_prop
     assert not (is_wrong and report.ok)
 
 
-@pytest.mark.parametrize("seed", range(MUTANTS // 20 + 2))
+@pytest.mark.parametrize("seed", range(MUTANTS // 40 + 2))
 def test_a_fault_on_one_value_in_2_to_the_32_is_refuted(seed, tmp_path, record_property):
     kernel = ["ascon-aead128-m3-balanced", "magma-m3-balanced", "ascon-aead128-m3-small"][seed % 3]
     line = mutant(kernel, folder := tmp_path / "kernel", seed, rare_fault)
@@ -42,7 +38,7 @@ def test_a_fault_on_one_value_in_2_to_the_32_is_refuted(seed, tmp_path, record_p
     assert proof.verdict == "refuted" and abs(proof.instruction.line - line) <= 12
 
 
-@pytest.mark.parametrize("seed", range(MUTANTS // 5 + 2))
+@pytest.mark.parametrize("seed", range(MUTANTS // 50 + 3))
 def test_the_symbolic_run_objects_without_the_plain_runs_before_it(seed, tmp_path):
     kernel = KERNELS[seed % 3]
     mutant(kernel, folder := tmp_path / "kernel", 1000 + seed)

@@ -171,7 +171,10 @@ def test_there_is_no_default_set(tmp_path):
 def test_each_knob_value_passes_the_checks(knob, value, tmp_path):
     kernloom.generate("gost28147", tmp_path, settings={"sbox": "cryptopro-b", knob: value})
     is_constant = (knob, value) == ("tables", "none")
-    assert ("Timing: NOT constant" in (tmp_path / "gost28147.h").read_text()) != is_constant
+    assert (
+        f"cortex-m3: {'constant time' if is_constant else 'secret table indices'}."
+        in (tmp_path / "gost28147.h").read_text()
+    )
     assert ("sbox_0" in (tmp_path / "gost28147_thumb2.S").read_text()) != is_constant
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import gc
 import hashlib
 import json
-import multiprocessing
 import os
 import sys
 import tempfile
 import threading
+import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
@@ -71,11 +71,11 @@ class Cache:
         return cast(T, value)
 
 
-def _start_worker(temporary: str) -> None:
+def _start_worker(temporary: str, parent: int) -> None:
     def leave_with_the_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+        while os.name == "nt" or os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
 
     tempfile.tempdir = temporary  # which the parent removes, however this ends
     gc.set_threshold(50_000)
@@ -119,12 +119,15 @@ class Workers:
 
     @cached_property
     def _pool(self) -> Any:
+        from loky.backend.context import get_context
         from pebble import ProcessPool
 
         temporary = self._stack.enter_context(
             tempfile.TemporaryDirectory(prefix="kernloom-", ignore_cleanup_errors=True)
         )
-        pool = ProcessPool(self.count, initializer=_start_worker, initargs=[temporary])
+        # A forked worker would hold the pipes of a compiler that is running, and a spawned one run the user's script.
+        starting = {"initializer": _start_worker, "initargs": [temporary, os.getpid()], "context": get_context("loky")}
+        pool = ProcessPool(self.count, **starting)
         self._stack.callback(pool.join)
         self._stack.callback(pool.stop)
         return pool
