@@ -3,6 +3,7 @@
 import pytest
 
 import kernloom
+from support.kernels import other_knob_values
 
 pytestmark = pytest.mark.slow
 
@@ -18,6 +19,10 @@ def test_the_default_sweep_of_ascon(tmp_path):
     assert (dict(best.curve)[1024] - dict(best.curve)[512]) / 512 <= 39
     for cycles, flash in PEERS:
         assert any(point.cycles < cycles and point.flash_bytes < flash for point in front)
+    (balanced,) = (point for point in result.variants if point.presets == ["balanced"])
+    for knob, value in other_knob_values("ascon-aead128"):
+        (changed,) = (point for point in result.variants if point.settings == balanced.settings | {knob: value})
+        assert changed.same_as != balanced.name
     presets = [point for point in result.variants if point.presets]
     assert len(presets) == 3 and all(point.on_front for point in presets)
 

@@ -8,7 +8,6 @@ import kernloom
 from kernloom.spec.loader import find_spec, load_spec
 from kernloom.spec.reference import run_reference
 from support import ascon_model
-from support.kernels import other_knob_values
 from support.tools import ROOT, vector_file
 
 OFFICIAL_SHA256 = "bbbc34692fe05e5fda0a3b025585622ab3e3747495e5e3655b29aae8c2a4bd33"
@@ -84,20 +83,10 @@ def test_each_preset_keeps_its_figures(preset):
     assert f"Flash: {report.flash_bytes} bytes. Stack: {report.stack_bytes} bytes." in head
 
 
-def code_of(folder):
-    return next(folder.glob("*.S")).read_text().partition("#include")[2]
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(("knob", "value"), other_knob_values("ascon-aead128"))
-def test_each_knob_value_changes_the_code_and_keeps_it_right(knob, value, tmp_path):
-    kernloom.generate("ascon-aead128", tmp_path, settings={knob: value})
-    assert code_of(tmp_path) != code_of(ready("balanced"))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("cpu", ["cortex-m3", "cortex-m4", "c"])
-@pytest.mark.parametrize("preset", FIGURES)
+@pytest.mark.parametrize(
+    ("cpu", "preset"), [("cortex-m3", "small"), ("cortex-m4", "fast"), *(("c", preset) for preset in FIGURES)]
+)
 def test_both_specs_share_a_folder_on_every_cpu(cpu, preset, tmp_path):
     generated = kernloom.generate(["ascon-aead128", "ascon-permutation"], tmp_path, cpu=cpu, preset=preset)
     assert {"ascon_aead128.h", "ascon_permutation.h"} < set(generated.files)

@@ -49,9 +49,7 @@ class Verdict:
 def verdict_of(harness: Harness, plan: Plan, is_thorough: bool) -> Verdict:
     """A thorough one takes every branch. The other takes one typical call of each function."""
     own, code = harness.implementation, harness.plain.disassembly
-    public = sorted(
-        {n.rstrip("_") for e in own.exports for n, kind in e.buffers.items() if kind.is_read and not kind.secret}
-    )
+    public = own.spec.public_inputs
     notes = [f"the spec declares {' and '.join(public)} public"] * bool(public)
     cases = harness.offered(plan.typical)
     calls = [(case, ALIGNED) for case in (*cases, *(forged(case, 0) for case in cases if case.export.tag))]

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 from kernloom.check.toolchain import find_toolchain
 from kernloom.commands.generate import check_rendered
 from kernloom.cpus import core_of
-from kernloom.documents import read_json
-from kernloom.errors import KernloomError
+from kernloom.errors import KernloomError, KernloomWarning
+from kernloom.exploration.folder import BEST, refuse_to_overwrite, updates_of
 from kernloom.exploration.recipes import command_for, project_entry_for, request_for
-from kernloom.exploration.report import report_files
 from kernloom.exploration.results import Exploration, Failed, Limits, Point, pareto_front
 from kernloom.exploration.space import ASSEMBLY, C, Given, parameters_in, space_of
 from kernloom.exploration.subject import Subject, subject_of
@@ -19,32 +19,14 @@ from kernloom.exploration.sweep import Sweep, excess
 from kernloom.exploration.tuning import presets_among, with_presets
 from kernloom.exploration.workers import Cache, start_workers
 from kernloom.exploration.workload import Lengths, curve_of, workload_of
-from kernloom.output.folder import Update, apply_updates, differences, refuse_losses
-from kernloom.output.manifest import MANIFEST, digest, read_manifest
+from kernloom.output.folder import Update, apply_updates
+from kernloom.output.manifest import digest
 from kernloom.output.render import render
 from kernloom.presets import presets_path
 from kernloom.progress import Progress, silent
 from kernloom.settings import DEFAULT_KERNELS, DEFAULT_PRESET
 from kernloom.spec.loader import find_spec, load_spec
 from kernloom.variant import Request, prefix_of
-
-_RESULTS = "results.json"
-_REPORTS = (_RESULTS, "report.html", "results.csv", "front.svg")
-
-
-def _refuse_losses(folder: Path, force: bool) -> None:
-    """Before any work, and again before writing."""
-    if folder.exists() and not folder.is_dir():
-        raise KernloomError(f"{folder} is a file, not a folder")
-    try:
-        document = read_json(folder / _RESULTS)
-        is_ours = isinstance(document, dict) and {"format", "variants", "front"} <= set(document)
-    except KernloomError:
-        is_ours = False
-    for path in (folder / name for name in _REPORTS):
-        if path.is_dir() or (path.exists() and not is_ours and not force):
-            raise KernloomError(f"{path} was not written by Kernloom; move it, or choose another folder")
-    refuse_losses(differences(folder / "best", {}), force)
 
 
 def _rank(point: Point, limits: Limits) -> tuple[float, ...]:
@@ -110,7 +92,7 @@ def explore(
     folder, path = Path(output), find_spec(str(spec))
     parameters = parameters_in(settings or {}, load_spec(path, purpose="list"))
     board = None if board is None else str(board)
-    base = Request((str(spec),), folder / "best", cpu, preset, parameters, prefix, board=board)
+    base = Request((str(spec),), folder / BEST, cpu, preset, parameters, prefix, board=board)
     core_of(base.cpu)
     reference, described = load_spec(path, parameters, "reference"), base.described_board
     space, symbol = space_of(reference, base, settings or {}), prefix_of(reference, prefix)
@@ -119,7 +101,10 @@ def explore(
     workload, subject = workload_of(reference, function, lengths, symbol), subject_of(reference, base, symbol)
     limits, curve = Limits(max_flash, max_ram, constant_time), curve_of(workload[0], reference)
     contexts = {kind.context.name for call in workload for kind in reference.exports[call.function].contexts.values()}
-    _refuse_losses(folder, force)
+    refuse_to_overwrite(folder, force)
+    if constant_time and reference.public_inputs:
+        names = " and ".join(reference.public_inputs)
+        warnings.warn(f"{reference.name} declares {names} public, so its time may depend on that", KernloomWarning, 2)
 
     with start_workers(scheduler, jobs, progress) as workers:
         flash = described.flash_interface if described else None
@@ -164,16 +149,11 @@ def explore(
         project_entry=project_entry_for(best) if best else None,
     )
     apply_updates([Update(folder, schedules, [])])
-    kernel = differences(base.output, _files_of(best, subject, workers.cache, toolchain) if best else {})
-    if not best and read_manifest(kernel.folder):  # an earlier winner must not pass for this one's
-        kernel.removals.append(MANIFEST)
-    reports = {_RESULTS: result.text(), **workers.cache.remember(result.text(), lambda: report_files(result))}
-    updates = [Update(folder, {name: text.encode(errors="replace") for name, text in reports.items()}, []), kernel]
+    files = _files_of(best, subject, workers.cache, toolchain) if best else {}
+    updates = updates_of(folder, result, files, workers.cache, force)
     if save_presets:
         own = [point for point in sweep.points.values() if (point.code == C) == (base.cpu == "c")]
         text = with_presets(reference, base, presets_among(own, reference.flash_cap))
         updates.append(Update(path.parent, {presets_path(reference).name: text.encode()}, []))
-    _refuse_losses(folder, force)
-    refuse_losses(kernel, force)
     apply_updates(updates)
     return result

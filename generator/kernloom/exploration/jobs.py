@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import accumulate
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -63,9 +62,8 @@ def _plan(subject: Subject) -> Plan:
 def _steps_of_assembly(rendered: Rendered, image: Image) -> Iterator[tuple[int, str]]:
     for program in rendered.programs.values():
         for name, listing in program.listings.items():
-            addresses = accumulate((line.size for line in listing.code), initial=image.symbols.get(name, 1) & ~1)
             unnamed = _BETWEEN_STEPS if any(line.instruction.origin.step for line in listing.code) else name
-            for line, address in zip(listing.code, addresses, strict=False):
+            for address, line in listing.placed(image.symbols.get(name, 0)):
                 yield address, line.instruction.origin.step or unnamed.removeprefix(f"{program.prefix}_")
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, count, pairwise
+from itertools import count, pairwise
 from random import Random
 from time import monotonic
 
@@ -60,12 +60,9 @@ class Search:
         calls = [simulate(program, case, self.variant.spec) for case in self.cases]
         cycles = sum(sum(cycles_of_each(beats, self.core.pipeline, self.flash)) for beats in calls)
         hits, runs = Counter(beat.address & 0xFFFFFF for beats in calls for beat in beats), Counter[BasicBlock]()
-        for procedure, listing, start in zip(
-            procedures, listings, map(program.offsets().get, program.listings), strict=True
-        ):
-            for line, offset in zip(
-                listing.code, accumulate((line.size for line in listing.code), initial=start or 0), strict=False
-            ):
+        offsets = program.offsets()
+        for procedure, listing in zip(procedures, listings, strict=True):
+            for offset, line in listing.placed(offsets[listing.name]):
                 block = procedure.blocks[max(line.block - 1, 0)]  # the frame's entry is a block of its own
                 runs[block] = max(runs[block], hits[offset])
         excess = 0 if self.max_flash is None else max(program.flash_bytes - self.max_flash, 0)
@@ -125,15 +122,10 @@ class Search:
     def _attempt(self, best: _Candidate) -> _Candidate:
         places = [(procedure, block) for procedure in best.procedures for block in procedure.blocks]
         is_aligning = bool(self.flash and self.flash.wait_states) and self.random.random() < _SHARE_OF_ALIGNING
-        weights = [
-            1 / best.runs[block]
-            if is_aligning and best.runs[block]
-            else 1e-9
-            if is_aligning
-            else len(block.instructions) * (0.2 + best.runs[block] ** 0.5) + 1e-9
-            for _, block in places
-        ]
-        ((procedure, block),) = self.random.choices(places, weights)
+        # Padding is cheapest where it runs seldom, and reordering pays where the most runs.
+        rare = [bool(best.runs[block]) / (1 + best.runs[block]) for _, block in places]
+        busy = [len(block.instructions) * (0.2 + best.runs[block] ** 0.5) for _, block in places]
+        ((procedure, block),) = self.random.choices(places, rare if is_aligning else busy)
         old, listings = block.instructions, dict(best.program.listings)
         alignment = listings[procedure.name].alignment
         if is_aligning:

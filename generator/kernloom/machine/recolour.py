@@ -8,6 +8,8 @@ the result never depends on the machine or the clock.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain as concatenate
+from itertools import compress
 from math import isqrt
 from random import Random
 
@@ -29,6 +31,8 @@ class _Search:
         self._problem, self._isa, self._wishes, self._random = problem, isa, wishes, Random(seed).random
         numbers = self._numbers = [stay.number or 0 for stay in problem.stays]
         self._is_low = [number in isa.low for number in range(len(isa.registers))]
+        self._bits = [1 << stay for stay in range(len(numbers))]
+        self._ties = [[copy for copy in copies if len(problem.allowed[copy[0]]) > 1] for copies in problem.copies]
         self._holders = [0] * len(isa.registers)
         for stay, number in enumerate(numbers):
             self._holders[number] |= 1 << stay
@@ -52,40 +56,43 @@ class _Search:
 
     def _chain(self, start: int, other: int, glue: int, longest: int) -> list[int] | None:
         """All that must change with `start`, and all that a copy dearer than `glue` ties to those."""
-        numbers, problem = self._numbers, self._problem
-        conflicts, copies, allowed = problem.conflicts, problem.copies, problem.allowed
-        both = numbers[start] + other
-        outside, chain = (self._holders[numbers[start]] | self._holders[other]) ^ 1 << start, [start]
+        numbers, conflicts, allowed = self._numbers, self._problem.conflicts, self._problem.allowed
+        bits, ties, both = self._bits, self._ties, numbers[start] + other
+        outside, chain = (self._holders[numbers[start]] | self._holders[other]) ^ bits[start], [start]
         for stay in chain:
             number = numbers[stay]
-            if both - number not in allowed[stay] or len(chain) > longest:
+            if both - number not in allowed[stay]:
                 self._work += len(chain)
                 return None
             reached = conflicts[stay]
-            for partner, weight in copies[stay]:
-                if weight > glue and numbers[partner] == number and len(allowed[partner]) > 1:
-                    reached |= 1 << partner
-            reached &= outside
-            outside ^= reached
-            while reached:
-                chain.append(reached.bit_length() - 1)
-                reached ^= 1 << chain[-1]
+            for partner, weight in ties[stay]:
+                if weight > glue and numbers[partner] == number:
+                    reached |= bits[partner]
+            if reached := reached & outside:
+                outside ^= reached
+                while reached:
+                    chain.append(highest := reached.bit_length() - 1)
+                    reached ^= bits[highest]
+                if len(chain) > longest:
+                    self._work += len(chain)
+                    return None
         self._work += 2 * len(chain)
         return chain
 
     def _exchange(self, chain: list[int], first: int, other: int, tolerance: float) -> None:
-        numbers = self._numbers
+        numbers, costs = self._numbers, {}
         for stay in chain:
             numbers[stay] = first + other - numbers[stay]
-        touched = {position for stay in chain for position in self._wishes_of[stay]}
+        touched = set[int]().union(*map(self._wishes_of.__getitem__, chain))
         self._work += len(touched)
-        costs = {position: self._cost(self._wishes[position]) for position in touched}
-        change = sum(costs.values()) - sum(map(self._costs.__getitem__, touched))
-        if change > tolerance:
-            for stay in chain:
-                numbers[stay] = first + other - numbers[stay]
-            return
-        mask = sum(1 << stay for stay in chain)
+        change = -sum(map(self._costs.__getitem__, touched))
+        for position in touched:
+            costs[position] = cost = self._cost(self._wishes[position])
+            if (change := change + cost) > tolerance:
+                for stay in chain:
+                    numbers[stay] = first + other - numbers[stay]
+                return
+        mask = sum(map(self._bits.__getitem__, chain))
         self._holders[first] ^= mask
         self._holders[other] ^= mask
         self._total += change
@@ -98,9 +105,10 @@ class _Search:
     def run(self, work: int, share_of_long_chains: float) -> list[int]:
         random, numbers = self._random, self._numbers
         best, best_total = numbers[:], self._total
+        tickets = [[position] * isqrt(wish.weight // BYTE) for position, wish in enumerate(self._wishes)]
         while self._work < work and self._total:
             # Dear wishes are drawn more often.
-            unmet = [p for p, cost in enumerate(self._costs) for _ in range(isqrt(cost // BYTE))]
+            unmet = list(concatenate.from_iterable(compress(tickets, self._costs)))
             self._work += len(self._costs) // 2
             for _ in range(64):
                 wish = self._wishes[self._pick(unmet)]

@@ -45,11 +45,8 @@ def timing_notes(spec: Spec, timing: Timing, assembly: str | None, cpu: str) -> 
         yield "`kernloom verify` follows secrets through the binary, and fails if it is worse than that."
     if timing == Timing.INDICES:
         yield "Secrets index tables, which a cache can reveal (the STM32F4 caches flash data)."
-    public = {
-        c_name(n) for e in spec.exports.values() for n, kind in e.buffers.items() if kind.is_read and not kind.secret
-    }
-    if public:
-        yield f"Timing may depend on {' and '.join(sorted(public))}, which must NOT be secret."
+    if spec.public_inputs:
+        yield f"Timing may depend on {' and '.join(spec.public_inputs)}, which must NOT be secret."
     yield "The C has no verdict, since a compiler may add branches. `kernloom verify --constant-time` checks a build."
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import tempfile
-from itertools import accumulate
 from pathlib import Path
 
 from kernloom.check.calls import NativeInterface
@@ -57,8 +56,7 @@ def _prove(own: Implementation, alone: Spec, routine: Routine, toolchain: Toolch
         return
     where = routine.stand_in.where
     for name, listing in program.listings.items():
-        addresses = accumulate((line.size for line in listing.code), initial=harness.image.symbols[name] & ~1)
-        for line, address in zip(listing.code, addresses, strict=False):
+        for address, line in listing.placed(harness.image.symbols[name]):
             if (
                 harness.plain.disassembly.place(address) == proof.instruction
                 and line.instruction.origin.file == where[0]

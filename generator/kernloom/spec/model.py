@@ -129,6 +129,11 @@ class Spec:
         return {name: context.size for name, context in self.contexts.items()}
 
     @property
+    def public_inputs(self) -> list[str]:
+        buffers = [pair for export in self.exports.values() for pair in export.buffers.items()]
+        return sorted({name.rstrip("_") for name, kind in buffers if kind.is_read and not kind.secret})
+
+    @property
     def title(self) -> str:
         return self.description.partition("\n")[0].rstrip(".") or self.name
 

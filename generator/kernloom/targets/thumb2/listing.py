@@ -33,6 +33,10 @@ class Listing:
     def code(self) -> list[Line]:
         return [line for line in self.lines if isinstance(line, Line)]
 
+    def placed(self, start: int) -> Iterator[tuple[int, Line]]:
+        """Each instruction with its address. A symbol's lowest bit only marks Thumb code."""
+        return zip(accumulate((line.size for line in self.code), initial=start & ~1), self.code, strict=False)
+
     @property
     def size(self) -> int:
         return sum(line.size for line in self.code)
