@@ -17,7 +17,7 @@ from kernloom.spec.model import Case, Export
 
 Edge = tuple[int, int]
 _EVERY_BYTE, _FEWEST_COUNTS = 65, 9
-_STREAMED_BYTES = 41
+_STREAMED_BYTES, _A_FEW_BLOCKS = 41, 26
 _LONGEST_GUESS = 4100  # bytes
 
 
@@ -99,6 +99,7 @@ class Coverage:
         self._harness, self._code, self._random = harness, harness.plain.disassembly, Random(0)
         self.trials: list[Trial] = []
         self.covered: set[int | Edge] = set()
+        self._usual: set[int | Edge] = set()  # covered by short trials
 
     def _try(self, case: Case, placement: Placement = ALIGNED) -> None:
         """Raises Failure if it gives a wrong result."""
@@ -148,12 +149,10 @@ class Coverage:
         jumps = [x for x in self.covered if isinstance(x, int) and self._code[x].may_jump]
         gaps += [x for x in jumps if not set(gaps).isdisjoint(_destinations(x, self._code, False))]
         constants = {n for address in gaps for n in _constants_near(address, self._code)}
+        tested = {guess for n in constants for guess in (n - 1, n, n + 1, 2 * n - 1, 2 * n + 1)}
         for name, kind in export.data.items():
-            guesses = (
-                {*kind.also, *(guess for n in constants for guess in (n - 1, n, n + 1, 2 * n - 1, 2 * n + 1))}
-                if isinstance(kind, Length)
-                else ()
-            )
+            named = [n + more for n in kind.also for more in (0, _A_FEW_BLOCKS)] if isinstance(kind, Length) else []
+            guesses = {*named, *tested} if isinstance(kind, Length) else ()
             for value in sorted(guesses):
                 is_new = _usual_values(export, name)[-1] < value <= _LONGEST_GUESS // _unit(export, name)
                 if is_new and self._gaps_near(export):
@@ -165,14 +164,22 @@ class Coverage:
             progress(done, 2 * len(exports))
             for numbers in numbers_of(export):
                 self._try_numbers(export, numbers)
+            self._usual = set(self.covered) if numbers_of == self._usual_numbers else self._usual
 
-    def chosen(self) -> list[Trial]:
-        """Greedily, by what a trial adds for its length. Then those go that later ones made needless."""
-        left, chosen = set(self.covered), []
+    def chosen(self, wanted: Set[int | Edge] | None = None) -> list[Trial]:
+        """Greedily, by what a trial adds for its length. Then those go that later ones made needless.
+
+        By default it takes no long trial just for a conditional instruction. That is mostly a rare carry, which
+        unknown data reaches at any length.
+        """
+        wanted = self.covered - (conditional_in(self.covered, self._code) - self._usual) if wanted is None else wanted
+        left, chosen = set(wanted), []
         while left:
-            chosen.append(max(self.trials, key=lambda trial: len(left & trial.covers) / (trial.instructions + 1000)))
+            chosen.append(
+                max(self.trials, key=lambda trial: len(left & trial.covers) / (trial.instructions + 1000) ** 1.2)
+            )
             left -= chosen[-1].covers
         for trial in sorted(chosen, key=lambda trial: -trial.instructions):
-            if trial.covers <= set().union(*(other.covers for other in chosen if other is not trial)):
+            if trial.covers & wanted <= set().union(*(other.covers for other in chosen if other is not trial)):
                 chosen.remove(trial)
         return chosen

@@ -25,6 +25,7 @@ from kernloom.symbolic.terms import COMPARATORS, Term, Value
 
 _FIRST, _SECOND, _BOTH = 1, 2, 3
 _ALWAYS_SAMPLED = 48  # terms; a larger cone is tried only where both sides meet, and as it doubles
+_USUAL = 14  # terms, in the cone of one instruction
 _GROWTH = 1.6
 
 
@@ -139,7 +140,7 @@ class Lemmas:
         if first == second or given == 0:
             return None
         doubts, start = [], monotonic()
-        for terms, is_even in product((min(_ALWAYS_SAMPLED, effort.terms), effort.terms), (False, True)):
+        for terms, is_even in product((_USUAL, _ALWAYS_SAMPLED, effort.terms), (False, True)):
             if not (
                 doubt := self._grown(
                     _Growth((first, second), given, is_even), effort._replace(terms=terms), start + self.patience

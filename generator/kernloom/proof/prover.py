@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -152,22 +153,28 @@ class Prover:
                     claim.prove()
                     self._covered |= claim.executed | claim.edges
 
+    def _prove_each(self, trials: list[Trial]) -> Iterator[str]:
+        """Yields what stands in the way of one. Shorter calls may still cover its code."""
+        trials = sorted(trials, key=lambda trial: (bool(trial.case.export.inverse_of), trial.instructions))
+        for done, trial in enumerate(trials):
+            self._progress(f"proving {_title(trial.case)}", done, len(trials))
+            try:
+                if self._proof.verdict != PROVED or not self._prove(trial.case, trial.placement):
+                    return
+            except Unsupported as error:
+                yield f"{_title(trial.case)}: {error}"
+
     def _prove_all(self) -> None:
         coverage, proof = Coverage(self._harness), self._proof
         coverage.explore(lambda done, total: self._progress("choosing lengths", done, total))
-        chosen = sorted(coverage.chosen(), key=lambda trial: (bool(trial.case.export.inverse_of), trial.instructions))
-        obstacle = ""
-        for done, trial in enumerate(chosen):
-            self._progress(f"proving {_title(trial.case)}", done, len(chosen))
-            try:
-                if not self._prove(trial.case, trial.placement):
-                    return
-            except Unsupported as error:
-                obstacle = obstacle or f"{_title(trial.case)}: {error}"  # shorter calls may still cover its code
+        obstacles = list(self._prove_each(coverage.chosen()))
+        obstacles += () if obstacles else self._prove_each(coverage.chosen(coverage.covered - self._covered))
+        if proof.verdict != PROVED:
+            return
         with suppress(Unsupported):
             self._prove_further(coverage.trials)
-        if obstacle and proof.verdict == PROVED and not coverage.covered <= self._covered:
-            proof.verdict, proof.reason = NOT_PROVED, obstacle
+        if obstacles and proof.verdict == PROVED and not coverage.covered <= self._covered:
+            proof.verdict, proof.reason = NOT_PROVED, obstacles[0]
         self._prove_late_streams(coverage.trials)
         unreached, one_sided = gaps_in(self._covered, self._code, lambda edge: is_dead(edge, self._covered, self._code))
         proof.one_sided_branches = [self._code.place(source) for source, _ in one_sided]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from kernloom.errors import KernloomError
 from kernloom.symbolic import wires
-from kernloom.symbolic.terms import Term, Terms, Value, wiring_of
+from kernloom.symbolic.terms import Entries, Term, Terms, Value, table_of, wiring_of
 
 Cell = int | tuple[Term, int]  # a byte, or a word and which of its bytes
 _WIDEST_INDEX = 12
@@ -28,7 +28,7 @@ class Area:
     start: int
     cells: list[Cell | None]  # None for a byte that holds whatever it held before the call
     is_writable: bool
-    tables: dict[tuple[int, int, int], list[Value]] = field(default_factory=dict)  # until the next store
+    tables: dict[tuple[int, int, int], Entries] = field(default_factory=dict)  # until the next store
 
 
 def cells_of(value: Value, size: int) -> list[Cell]:
@@ -112,7 +112,7 @@ class Memory:
         except OutOfBounds:
             raise Unsupported("an address depends on data, and could not be shown to stay in bounds") from None
         if (key := (base, varying, size)) not in area.tables:
-            area.tables[key] = [self.load(base + offset, size) for offset in offsets_of(varying)]
+            area.tables[key] = table_of(tuple(self.load(base + offset, size) for offset in offsets_of(varying)))
         return self._terms.lookup(index, area.tables[key])
 
     def store(self, address: int, size: int, value: Value, guard: Value = 1) -> None:

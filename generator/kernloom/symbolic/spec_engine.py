@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 from kernloom.errors import SourceError, user_line
@@ -15,7 +16,7 @@ from kernloom.spec.model import Export, blaming_the_spec
 from kernloom.spec.words import Condition, Var, Word, usize
 from kernloom.symbolic.memory import Area, Cell, Memory, OutOfBounds, Unsupported, choices_of, offsets_of
 from kernloom.symbolic.paths import Path
-from kernloom.symbolic.terms import Term, Value, first_sample
+from kernloom.symbolic.terms import Term, Value, first_sample, table_of
 
 _SPACING = 1 << 40
 _MOST_TURNS = 1 << 20
@@ -28,6 +29,11 @@ class Step(NamedTuple):
     occurrence: int
     file: str
     line: int
+
+
+@cache
+def _resized(bits: int, to: int, is_signed: bool) -> tuple[int, ...]:
+    return tuple(min(i, bits - 1) if is_signed else i for i in range(to))
 
 
 def _value(word: Word) -> Value:
@@ -52,7 +58,7 @@ class SpecEngine(Engine):
             self.revealed += values[:1] * first_sample(self._guard)  # type: ignore[arg-type]
             return values[0]
         if op == "convert":
-            return terms.gather(values[0], tuple(min(i, bits - 1) if attr else i for i in range(type.bits)))
+            return terms.gather(values[0], _resized(bits, type.bits, bool(attr)))
         if op in ("evens", "odds"):
             return terms.gather(values[0], tuple(range(op == "odds", 64, 2)))
         if op == "zip":
@@ -66,7 +72,9 @@ class SpecEngine(Engine):
         with suppress(Unsupported):
             bits, base, varying = choices_of(self._terms, value, 64)
             if base + varying < len(table.values):
-                return self._terms.lookup(bits, [table.values[base + offset] for offset in offsets_of(varying)])
+                return self._terms.lookup(
+                    bits, table_of(tuple(table.values[base + offset] for offset in offsets_of(varying)))
+                )
         if not self._path.holds(self._guard):
             return 0
         return super().lookup(table, Word(usize, self._path.number(value)))
@@ -81,7 +89,7 @@ class SpecEngine(Engine):
         except OutOfBounds as error:
             raise self._refuse_access(error) from None
         value = self._terms.op("bswap", bits, value) if access.order == "big" else value
-        return self._terms.gather(value, tuple(min(i, bits - 1) for i in range(type.bits))) if access.signed else value
+        return self._terms.gather(value, _resized(bits, type.bits, True)) if access.signed else value
 
     def store(self, address: Word, word: Word, access: Access) -> None:
         value, bits = _value(word), 8 * access.size

@@ -24,7 +24,7 @@ class Constants:
         self.values, self.array, self.possible = values, np.array(values, np.uint64), reduce(or_, values)
 
 
-constants = cache(Constants)
+_constants = cache(Constants)
 
 
 class Term:
@@ -41,6 +41,11 @@ class Term:
 
 
 Value = int | Term
+Entries = Constants | tuple[Value, ...]
+
+
+def table_of(entries: tuple[Value, ...]) -> Entries:
+    return _constants(entries) if set(map(type, entries)) == {int} else entries
 
 
 def lanes_of(value: Value) -> Lanes:
@@ -170,14 +175,13 @@ class Terms:
             return self._term(op, condition.attr, tuple(sorted((yes, no), key=_age)), possible)
         return self._term("select", None, (condition, yes, no), possible)
 
-    def lookup(self, index: Value, entries: Sequence[Value]) -> Value:
+    def lookup(self, index: Value, table: Entries) -> Value:
         """There is an entry for every value that `index` can have."""
-        if len(set(entries)) == 1 or isinstance(index, int):
-            return entries[index if isinstance(index, int) else 0]
-        if all(isinstance(entry, int) for entry in entries):
-            table = constants(tuple(entries))
+        if isinstance(index, int):
+            return (table.values if isinstance(table, Constants) else table)[index]
+        if isinstance(table, Constants):
             return self._term("lookup", table, (index,), table.possible)
-        return self._term("pick", None, (index, *entries), reduce(or_, map(possible_of, entries)))
+        return self._term("pick", None, (index, *table), reduce(or_, map(possible_of, table)))
 
     def _simpler(self, op: str, bits: int, a: Value, b: Value) -> Value | None:
         if op in ("and", "or", "xor", "add") and (rewired := self._rewired(op, bits, a, b)) is not None:
