@@ -34,10 +34,12 @@ def _register(name: str) -> int:
 
 
 def place(call: Call) -> dict[Region, int]:
+    """Each buffer crosses a multiple of 64 KB at once, so that a pointer which loses its carry goes wrong."""
     addresses, free = dict.fromkeys(call.regions, 0), _BUFFERS
     for region in call.regions:
         if region.misalignment is not None:
-            addresses[region] = (free + _GUARD) // 8 * 8 + region.misalignment
+            boundary = ((free + _GUARD >> 16) + 1) << 16
+            addresses[region] = boundary - (8 if region.has_words else 4) + region.misalignment
             free = addresses[region] + len(region.data)
     return addresses
 
