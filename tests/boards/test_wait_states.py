@@ -73,8 +73,8 @@ def test_bench_gives_time_and_rate_at_the_boards_clock():
     ("spec", "board", "call", "most"),
     [
         ("ascon-aead128", "stm32f407", ("encrypt", 16, 16), 3263),
-        ("magma", "stm32f103", ("ecb_encrypt", 64), 36012),
-        ("magma", "stm32f407", ("ecb_encrypt", 64), 31791),
+        ("magma", "stm32f103", ("ecb_encrypt", 64), 34283),
+        ("magma", "stm32f407", ("ecb_encrypt", 64), 31631),
     ],
 )
 def test_a_boards_preset_beats_the_general_one_there(spec, board, call, most, tmp_path):

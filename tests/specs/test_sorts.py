@@ -92,7 +92,7 @@ def test_a_fixed_n_is_straight_line_code(n, type, tmp_path):
 def test_the_fast_presets_keep_their_figures():
     names = ("bubble-sort-m3-fast", "network-sort-m4-fast", "network-sort-16-m4")
     bubble, any_n, fixed = (kernloom.bench(ROOT / "generated" / name) for name in names)
-    assert cycles_of(bubble, "sort", 100, label="random") <= 20_600
+    assert cycles_of(bubble, "sort", 100, label="random") <= 20_528
     assert cycles_of(bubble, "sort", 100, label="sorted") <= 440
-    assert cycles_of(any_n, "sort", 761) <= 117_700
+    assert cycles_of(any_n, "sort", 761) <= 117_505
     assert cycles_of(fixed, "sort") <= 304
