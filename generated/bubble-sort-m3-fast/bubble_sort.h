@@ -7,7 +7,7 @@
 /*
  * Its time grows with the square of n, and depends on the data. For secrets, or for speed, use network-sort.
  *
- * Timing of bubble_sort_thumb2.S on cortex-m3: constant time.
+ * Timing of bubble_sort_thumb2.S on cortex-m3: constant time, but only because nothing in it is secret.
  * `kernloom verify` follows secrets through the binary, and fails if it is worse than that.
  * Timing may depend on data, which must NOT be secret.
  * The C has no verdict, since a compiler may add branches. `kernloom verify --constant-time` checks a build.

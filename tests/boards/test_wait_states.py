@@ -4,7 +4,7 @@ import pytest
 
 import kernloom
 from kernloom.check.toolchain import find_toolchain
-from support.kernels import cycles_of
+from support.kernels import cycles_of_one_call
 from support.tools import ROOT
 
 WIDE, NARROW = "eor.w r1, r1, r2", "eors r1, r2"
@@ -72,14 +72,14 @@ def test_bench_gives_time_and_rate_at_the_boards_clock():
 @pytest.mark.parametrize(
     ("spec", "board", "call", "most"),
     [
-        ("ascon-aead128", "stm32f407", ("encrypt", 16, 16), 3263),
-        ("magma", "stm32f103", ("ecb_encrypt", 64), 34283),
-        ("magma", "stm32f407", ("ecb_encrypt", 64), 31631),
+        ("ascon-aead128", "stm32f407", ("encrypt", {"length": 16, "ad_length": 16}), 3263),
+        ("magma", "stm32f103", ("ecb_encrypt", {"blocks": 64}), 34283),
+        ("magma", "stm32f407", ("ecb_encrypt", {"blocks": 64}), 31631),
     ],
 )
 def test_a_boards_preset_beats_the_general_one_there(spec, board, call, most, tmp_path):
     def cycles(**target):
         kernloom.generate(spec, tmp_path, preset="fast", verify=False, **target)
-        return cycles_of(kernloom.bench(tmp_path, board=board), *call)
+        return cycles_of_one_call(tmp_path, call[0], board, **call[1])
 
     assert cycles(board=board) <= most < 0.9 * cycles()

@@ -32,7 +32,7 @@ def test_the_default_sweep_of_ascon(tmp_path):
     [
         ("gost28147", {"sbox": "tc26-z", "unroll": "1,8"}),
         ("bubble-sort", {"interleave": "1,4"}),
-        ("network-sort", {"levels": "1,2"}),
+        ("network-sort", {"strides": "0,1"}),
     ],
 )
 def test_the_other_specs_explore(spec, settings, tmp_path):

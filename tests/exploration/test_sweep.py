@@ -136,8 +136,8 @@ def test_an_interrupted_run_leaves_nothing_behind_and_resumes(summing_spec, tmp_
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path / "temporary")}) as process:
         while len(list(own_cache.glob("explore/*"))) < 20 and process.poll() is None:
             time.sleep(0.02)
-        process.send_signal(signal.SIGINT)
-    assert process.returncode == 130 and not (tmp_path / "out").exists() and snapshot(tmp_path / "temporary") == {}
+        process.send_signal(signal.SIGTERM)
+    assert process.returncode == 143 and not (tmp_path / "out").exists() and snapshot(tmp_path / "temporary") == {}
     totals = {}
     kernloom.explore(summing_spec, tmp_path / "out", settings=lists, progress=lambda t, _, n: totals.update({t: n}))
     assert not any("compiling" in title for title in totals) and max(totals.values()) <= 16

@@ -8,7 +8,7 @@ import gostcrypto
 import pytest
 
 import kernloom
-from support.kernels import Built, cycles_of, other_knob_values
+from support.kernels import Built, cycles_of, cycles_of_one_call, other_knob_values
 from support.tools import ROOT, unavailable, vector_file
 
 SETS = [
@@ -197,5 +197,5 @@ def test_the_fast_preset_keeps_its_figures():
 @pytest.mark.parametrize(("settings", "most"), [({"tables": 128}, 122.4), ({"interleave": 2}, 59.7)], ids=str)
 def test_other_forms_keep_their_figures(settings, most, tmp_path):
     kernloom.generate("gost28147", tmp_path, preset="fast", settings={"sbox": "tc26-z", **settings}, verify=False)
-    report = kernloom.bench(tmp_path)
-    assert (cycles_of(report, "ecb_encrypt", 128) - cycles_of(report, "ecb_encrypt", 64)) / 512 <= most
+    short, long = (cycles_of_one_call(tmp_path, "ecb_encrypt", blocks=blocks) for blocks in (64, 128))
+    assert (long - short) / 512 <= most

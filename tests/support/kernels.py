@@ -1,10 +1,13 @@
 from dataclasses import replace
 
 import kernloom
+from kernloom.boards.description import find_board
 from kernloom.check.harness import Harness
-from kernloom.check.kernel import open_kernels
+from kernloom.check.kernel import on_board, open_kernels
+from kernloom.check.measure import Meter
 from kernloom.check.toolchain import find_toolchain
-from kernloom.spec.cases import with_inverses
+from kernloom.spec.cases import benchmark_case, with_inverses
+from kernloom.spec.model import Benchmark
 from kernloom.spec.records import case_of
 
 
@@ -43,3 +46,11 @@ def cycles_of(report, function, *numbers, label=None):
 def other_knob_values(spec, **parameters):
     knobs = [knob for knob in kernloom.describe(spec, parameters=parameters).settings if knob.kind == "knob"]
     return [(knob.name, value) for knob in knobs for value in knob.choices if value != knob.presets["balanced"]]
+
+
+def cycles_of_one_call(folder, function, board=None, **numbers):
+    """As `bench` times it, without all the other calls."""
+    own = open_kernels(folder)[0].implementations[0]
+    own = on_board(own, find_board(board)) if board else own
+    meter = Meter(Harness(own, own.build(find_toolchain(), "-O3")), board and find_board(board).flash_interface)
+    return meter.cycles(benchmark_case(Benchmark(own.spec.exports[function], numbers)))

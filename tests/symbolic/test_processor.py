@@ -32,6 +32,8 @@ GROUPS = [
     (0xEAC0, 0x000F, 0x0020, 0x7FCF),
     (0xFA0F, 0x0050, 0xF080, 0x0F3F),
     (0xF340, 0x008F, 0x0000, 0x1FCF),
+    (0xEA90, 0x000F, 0x0F00, 0x70FF),
+    (0xE900, 0x003F, 0x0000, 0x1FFF),
     (0xF36F, 0x0000, 0x0000, 0x7FDF),
     (0xEA4F, 0x0010, 0x0030, 0x0F0F),
     (0xE8D0, 0x000F, 0xF000, 0x001F),
@@ -74,12 +76,13 @@ def is_predictable(text, has_condition):
 def test_each_instruction_does_what_the_emulator_does():
     random, seen = Random(0), Counter()
     data = random.randbytes(SIZE)
-    for turn in range(7000):
-        start, has_condition = FLASH + 0x1000 + 16 * turn + 2 * (turn % 2), turn % 4 == 0
+    for turn in range(40_000):
+        start, has_condition = FLASH + 0x1000 + 2 * random.randrange(2), turn % 4 == 0
         code = bytes([random.randrange(14) << 4 | 8, 0xBF]) * has_condition + encoding(random)
         disassembly = Disassembly(Image({start: code}, {}, {}, 0, 0))
         decoded = disassembly[start + 2 * has_condition]
-        if not is_predictable(decoded.text, has_condition) or decoded.timed.kind == "it":
+        name = decoded.text.split()[0].removesuffix(".w")
+        if seen[name] >= 30 or not is_predictable(decoded.text, has_condition) or decoded.timed.kind == "it":
             continue
         is_access = decoded.timed.kind in ("load", "store", "multiple")
         pool = [RAM + 0x800, RAM + 0x840, 4, 8] if is_access else [*WORDS, *(random.getrandbits(32) for _ in range(9))]
@@ -98,8 +101,8 @@ def test_each_instruction_does_what_the_emulator_does():
         processor.registers = [
             v if is_access or random.random() < 0.3 else unknown(i, v, 32) for i, v in enumerate(values)
         ]
-        for bit, name in enumerate("VCZN"):
-            unknown(name, flags >> bit & 1, 1)
+        for bit, flag in enumerate("VCZN"):
+            unknown(flag, flags >> bit & 1, 1)
         try:
             for address in (start, start + 2)[: 1 + has_condition]:
                 following = processor.step(address)
@@ -127,8 +130,8 @@ def test_each_instruction_does_what_the_emulator_does():
         if is_access:
             stored = [c if isinstance(c, int) else first_sample(c[0]) >> 8 * c[1] & 0xFF for c in memory.areas[0].cells]
             assert bytes(stored) == emulator.mem_read(RAM, SIZE), text
-        seen[decoded.text.split()[0].removesuffix(".w")] += 1
+        seen[name] += 1
     missing = {
         name for name in (*FORMS, "umull", "smlal", "ldm", "stmdb", "push", "rrxs") if not seen[name] + seen[name + "s"]
     }
-    assert missing <= {"nop", "bl", "bx"} and seen.total() > 3000
+    assert missing <= {"nop", "bl", "bx"} and seen.total() > 2000

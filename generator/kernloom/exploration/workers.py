@@ -77,7 +77,7 @@ def _start_worker(temporary: str, parent: int) -> None:
             time.sleep(1)
         os._exit(1)
 
-    tempfile.tempdir = temporary  # which the parent removes, however this ends
+    tempfile.tempdir = os.environ["TMPDIR"] = temporary  # which the parent removes, however this ends
     gc.set_threshold(50_000)
     threading.Thread(target=leave_with_the_parent, daemon=True).start()
 

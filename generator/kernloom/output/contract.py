@@ -41,7 +41,9 @@ def contract_of(export: Export) -> Iterator[str]:
 
 def timing_notes(spec: Spec, timing: Timing, assembly: str | None, cpu: str) -> Iterator[str]:
     if assembly:
-        yield f"Timing of {assembly} on {cpu}: {timing.verdict}."
+        has_secrets = any(kind.is_read and kind.secret for e in spec.exports.values() for kind in e.buffers.values())
+        reason = "" if has_secrets else ", but only because nothing in it is secret"
+        yield f"Timing of {assembly} on {cpu}: {timing.verdict}{reason}."
         yield "`kernloom verify` follows secrets through the binary, and fails if it is worse than that."
     if timing == Timing.INDICES:
         yield "Secrets index tables, which a cache can reveal (the STM32F4 caches flash data)."

@@ -74,5 +74,6 @@ def confirmed(claim: Claim, sides: Sides, results: Sides) -> Failure | None:
 def is_due_to_leftovers(claim: Claim, results: Sides) -> bool:
     """Whether they differ for some content of the registers and the memory that no argument sets."""
     cone, inputs = whole_cone(results, claim.given), {term for terms in claim.unknowns.values() for term in terms}
-    leftovers = set(cone.leaves) - inputs
-    return bool(leftovers) and _solved(cone, leftovers, {}) is not None
+    if inputs.issuperset(cone.leaves) or (model := _solved(cone, set(cone.leaves), {})) is None:
+        return False
+    return _solved(cone, (), {leaf: value for leaf, value in model.items() if leaf in inputs}) is None
