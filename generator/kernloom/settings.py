@@ -13,7 +13,7 @@ Choice = int | str
 
 PRESETS = ("fast", "balanced", "small")
 DEFAULT_PRESET, DEFAULT_CPU = "balanced", "cortex-m3"
-DEFAULT_KERNELS = 60  # that `explore` builds, of a grid that has more
+DEFAULT_KERNELS = 50  # that `explore` builds, of a grid that has more
 
 
 def spelt(choices: Sequence[Choice], takes_file: bool = False) -> list[str]:
