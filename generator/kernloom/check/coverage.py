@@ -76,14 +76,10 @@ def gaps_in(
     return unreached, [edge for edge in edges if ends[edge[1]] in covered]
 
 
-def _unit(export: Export, name: str) -> int:
-    return max((kind.unit for kind in export.buffers.values() if kind.length == name), default=1)
-
-
 def _usual_values(export: Export, name: str) -> list[int]:
     if isinstance(kind := export.data[name], Number):
         return [*kind.valid[:64], kind.valid[-1], *(n for n in (kind.valid.start - 1, kind.valid.stop) if n >= 0)]
-    return list(range(max(_EVERY_BYTE // _unit(export, name), _FEWEST_COUNTS) + 1))
+    return list(range(max(_EVERY_BYTE // export.elements_in(name), _FEWEST_COUNTS) + 1))
 
 
 def _constants_near(address: int, code: Disassembly) -> set[int]:
@@ -154,7 +150,7 @@ class Coverage:
             named = [n + more for n in kind.also for more in (0, _A_FEW_BLOCKS)] if isinstance(kind, Length) else []
             guesses = {*named, *tested} if isinstance(kind, Length) else ()
             for value in sorted(guesses):
-                is_new = _usual_values(export, name)[-1] < value <= _LONGEST_GUESS // _unit(export, name)
+                is_new = _usual_values(export, name)[-1] < value <= _LONGEST_GUESS // export.elements_in(name)
                 if is_new and self._gaps_near(export):
                     yield typical_numbers(export, 1) | {name: value}
 

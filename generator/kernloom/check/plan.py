@@ -66,10 +66,7 @@ def _longest(export: Export) -> dict[str, int]:
     longest = {}
     for name, kind in export.data.items():
         if isinstance(kind, Length):
-            unit = max(
-                (buffer.size({name: 1}) for buffer in export.buffers.values() if buffer.length == name), default=1
-            )
-            longest[name] = kind.longest or -(-_LONG // unit)
+            longest[name] = kind.longest or -(-_LONG // export.bytes_in(name))
     return longest
 
 

@@ -32,13 +32,9 @@ def benchmark_of(call: WorkloadCall, spec: Spec) -> Benchmark:
     return own or Benchmark(spec.exports[call.function], call.arguments)
 
 
-def _unit(export: Export, name: str) -> int:
-    return max((kind.size({name: 1}) for kind in export.buffers.values() if kind.length == name), default=1)
-
-
 def _checked(export: Export, name: str, value: int) -> int:
     kind = export.data[name]
-    valid = kind.valid if isinstance(kind, Number) else range(_MOST_BYTES // _unit(export, name) + 1)
+    valid = kind.valid if isinstance(kind, Number) else range(_MOST_BYTES // export.bytes_in(name) + 1)
     if value not in valid:
         raise KernloomError(f"{name} must be from {valid[0]} to {valid[-1]:,} in a workload, not {value}")
     return value
@@ -74,5 +70,5 @@ def curve_of(call: WorkloadCall, spec: Spec) -> Curve | None:
     export = spec.exports[call.function]
     if not (name := next((n for n in call.arguments if isinstance(export.data[n], Length)), None)):
         return None
-    lengths = sorted({size // _unit(export, name) for size in _CURVE_BYTES})
+    lengths = sorted({size // export.bytes_in(name) for size in _CURVE_BYTES})
     return Curve(name, [WorkloadCall(call.function, call.arguments | {name: n}, "random") for n in lengths])

@@ -78,7 +78,7 @@ def typical_numbers(export: Export, length: int) -> dict[str, int]:
     """About `length` elements. Each further length is a little shorter, so that a mix-up between them shows."""
     numbers = {}
     for position, name in enumerate(export.numbers):
-        kind, unit = export.data[name], max((b.unit for b in export.buffers.values() if b.length == name), default=1)
+        kind, unit = export.data[name], export.elements_in(name)
         numbers[name] = kind.valid[-1] if isinstance(kind, Number) else max(-(-length // unit) - 6 * position, 1)
     return numbers
 

@@ -57,6 +57,13 @@ class Export:
     def numbers(self) -> list[str]:
         return [name for name in self.data if name not in self.buffers]
 
+    def elements_in(self, length: str) -> int:
+        """For each count of that length, in its largest buffer."""
+        return max((kind.unit for kind in self.buffers.values() if kind.length == length), default=1)
+
+    def bytes_in(self, length: str) -> int:
+        return max((kind.size({length: 1}) for kind in self.buffers.values() if kind.length == length), default=1)
+
     @property
     def inputs(self) -> list[str]:
         return [name for name in self.data if name not in self.buffers or self.buffers[name].is_read]

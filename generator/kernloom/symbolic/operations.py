@@ -6,12 +6,11 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from kernloom.targets.thumb2.operands import CONDITIONS, REGISTERS, SHIFT_NAMES
+from kernloom.targets.thumb2.operands import CONDITIONS, REGISTERS, SHIFT_OPS
 from kernloom.targets.thumb2.table import FORMS
 
 SP, LR, PC = 13, 14, 15
 _NUMBERS = {register.name: n for n, register in enumerate(REGISTERS)} | {"sb": 9, "sl": 10, "fp": 11, "ip": 12}
-_SHIFTS = {name: op for op, name in SHIFT_NAMES.items()}
 
 
 class Reg(NamedTuple):
@@ -39,8 +38,8 @@ def _operands(text: str) -> tuple[Operand, ...]:
         kind, _, amount = word.partition("#")
         if word in _NUMBERS or not kind:
             operands.append(Reg(_NUMBERS[word]) if kind else int(amount, 0) % (1 << 32))
-        elif operands and isinstance(last := operands[-1], Reg) and (word == "rrx" or kind.strip() in _SHIFTS):
-            operands[-1] = Reg(last.number, _SHIFTS.get(kind.strip(), "rrx"), int(amount or "1", 0))
+        elif operands and isinstance(last := operands[-1], Reg) and (word == "rrx" or kind.strip() in SHIFT_OPS):
+            operands[-1] = Reg(last.number, SHIFT_OPS.get(kind.strip(), "rrx"), int(amount or "1", 0))
         else:
             raise ValueError(word)
     return tuple(operands)

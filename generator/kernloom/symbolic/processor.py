@@ -12,11 +12,10 @@ from kernloom.symbolic.memory import Memory, OutOfBounds, Unsupported
 from kernloom.symbolic.operations import LR, PC, SP, Operand, Operation, Reg, parse
 from kernloom.symbolic.paths import Path
 from kernloom.symbolic.terms import Value
-from kernloom.targets.thumb2.operands import OPPOSITE, SHIFT_NAMES
+from kernloom.targets.thumb2.operands import OPPOSITE, SHIFT_NAMES, SHIFT_OPS
 from kernloom.targets.thumb2.table import FORMS
 
 MOST_INSTRUCTIONS = 600_000
-_SHIFTS = {name: op for op, name in SHIFT_NAMES.items()}
 _SUBTRACTIONS = {"sub": 1, "subw": 1, "cmp": 1, "rsb": -1}  # and the order of their operands
 
 
@@ -170,7 +169,7 @@ class Processor:
             flags = flags_of_sum(self.terms, a, b, carry, result) if sets_flags else None
         else:
             assert form.meaning
-            result = self._shifted(_SHIFTS[name], *values) if name in _SHIFTS else form.meaning(self._w, *values)
+            result = self._shifted(SHIFT_OPS[name], *values) if name in SHIFT_OPS else form.meaning(self._w, *values)
             flags = (
                 self.flags.after_logic(self.terms, result, self._carry(name, sources[-1], values))
                 if sets_flags
@@ -182,8 +181,8 @@ class Processor:
             self._set_flags(flags)
 
     def _carry(self, name: str, last: Operand, values: list[Value]) -> Flag | None:
-        if name in _SHIFTS:
-            return self._shifted_out(_SHIFTS[name], *values)
+        if name in SHIFT_OPS:
+            return self._shifted_out(SHIFT_OPS[name], *values)
         if isinstance(last, int):
             return _carry_of_immediate(last)
         return self._shifted_out(last.shift, self._read(Reg(last.number)), last.distance) if last.shift else None

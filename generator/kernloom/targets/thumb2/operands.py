@@ -34,6 +34,7 @@ CONDITIONS: dict[str, Callable[[bool, bool, bool, bool], bool]] = {
 OPPOSITE = {name: list(CONDITIONS)[position ^ 1] for position, name in enumerate(CONDITIONS)}
 
 SHIFT_NAMES = {"shl": "lsl", "shr": "lsr", "sar": "asr", "ror": "ror"}
+SHIFT_OPS = {name: op for op, name in SHIFT_NAMES.items()}
 
 
 class Shift(NamedTuple):

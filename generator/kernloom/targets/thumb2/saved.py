@@ -10,12 +10,11 @@ from kernloom.errors import KernloomError
 from kernloom.ir.nodes import Origin, Table
 from kernloom.machine.code import Instruction, Register
 from kernloom.targets.thumb2.listing import Line, Listing
-from kernloom.targets.thumb2.operands import CONDITIONS, REGISTERS, SHIFT_NAMES, After, HalfAddress, Shift
+from kernloom.targets.thumb2.operands import CONDITIONS, REGISTERS, SHIFT_NAMES, SHIFT_OPS, After, HalfAddress, Shift
 from kernloom.targets.thumb2.program import Program
 from kernloom.targets.thumb2.table import FORMS, if_then, register_list, try_make
 
 _REGISTERS = {register.name: register for register in REGISTERS}
-_SHIFTS = {name: op for op, name in SHIFT_NAMES.items()}
 
 
 def _unprefixed(symbol: str, program: Program) -> str:
@@ -90,7 +89,7 @@ def _operand(spelling: Any, known: dict[str, Any]) -> Any:
     if type(spelling) is int:
         return spelling
     if match := re.fullmatch(r"(after|lsl|lsr|asr|ror) (-?[0-9]{1,4})", str(spelling)):
-        return After(int(match[2])) if match[1] == "after" else Shift(_SHIFTS[match[1]], int(match[2]))
+        return After(int(match[2])) if match[1] == "after" else Shift(SHIFT_OPS[match[1]], int(match[2]))
     if str(spelling) not in known:
         raise KernloomError(f"{spelling!r} is not an operand here")
     return known[spelling]
