@@ -2,7 +2,7 @@
 
 from kernloom.spec import *
 
-UNROLL = knob("unroll", [1, 2, 5, 10], default=1, help="double rounds in one turn of the loop")
+UNROLL = knob("unroll", [1, 2, 5, 10], default=1, help="double rounds per loop iteration")
 
 CONSTANTS = [0x61707865, 0x3320646E, 0x79622D32, 0x6B206574]
 COLUMNS = [(0, 4, 8, 12), (1, 5, 9, 13), (2, 6, 10, 14), (3, 7, 11, 15)]

@@ -2,7 +2,7 @@
 
 from kernloom.spec import *
 
-UNROLL = knob("unroll", [1, 3, 9, 27], default=3, help="rounds in one turn of the loop")
+UNROLL = knob("unroll", [1, 3, 9, 27], default=3, help="rounds per loop iteration")
 
 ROUNDS = 27
 ROUND_KEYS = Context("ctx", 4 * ROUNDS)

@@ -2,7 +2,7 @@
 
 from kernloom.spec import *
 
-UNROLL = knob("unroll", [1, 2, 3, 4, 6, 12], default=1, help="rounds in one turn of the loop")
+UNROLL = knob("unroll", [1, 2, 3, 4, 6, 12], default=1, help="rounds per loop iteration")
 
 C = Table("C", u32, [0x058, 0x038, 0x3C0, 0x0D0, 0x120, 0x014, 0x060, 0x02C, 0x380, 0x0F0, 0x1A0, 0x012])
 

@@ -1,4 +1,4 @@
-/* What a board gives the test image. */
+/* The functions that a board's source file must define for the test image. */
 #ifndef BOARD_H
 #define BOARD_H
 
@@ -12,7 +12,7 @@ uint32_t board_start(void);
 void board_put(char character);
 void board_led(int is_on);
 
-/* Whether the bits under `mask` come to equal `value`. It gives up, since a crystal may be missing. */
+/* Waits until the bits under `mask` equal `value`. Returns 0 on a timeout, since a crystal may be missing. */
 static inline int becomes(volatile uint32_t *word, uint32_t mask, uint32_t value)
 {
     for (uint32_t tries = 0; tries < 200000u; tries++) {

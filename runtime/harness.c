@@ -1,4 +1,4 @@
-/* Runs the generated cases: checks each call, times it, and measures its stack by painting. */
+/* Runs the generated cases: checks each call, times it, and measures how much of a painted stack it overwrites. */
 #include <stdarg.h>
 
 #include "runtime.h"
@@ -7,24 +7,26 @@
 #define UNWRITTEN 0xa5u
 #define PAINT 0xdbdbdbdbu
 
-/* Every argument is one word, and the calling convention lets a function ignore those that it does not take. */
-typedef int function(uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t,
-                     uint32_t, uint32_t, uint32_t);
+/* The arguments come split into words, and the calling convention lets a function ignore those that it does not take.
+ * A result of fewer than 64 bits is the low half. */
+typedef uint64_t function(uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t,
+                          uint32_t, uint32_t, uint32_t);
 
 struct measured {
-    int status;
+    uint64_t returned;
     uint32_t cycles;
     const uint32_t *deepest;
 };
 
-static uint32_t words[MOST_ARGUMENTS];
+static uint32_t words[MOST_ARGUMENTS + 2]; /* with room for the halves of a result */
 static const uint32_t *stack_at_call;
 
 static void do_nothing(void)
 {
 }
 
-/* Eight arguments fill any core's registers, so a va_list then points into the caller's stack. */
+/* Records the caller's stack pointer. Eight arguments fill any core's argument registers, so the va_list points into
+ * the caller's stack. */
 static void note_the_stack(uint32_t a, uint32_t b, uint32_t c, uint32_t d, uint32_t e, uint32_t f, uint32_t g,
                            uint32_t h, ...)
 {
@@ -46,8 +48,8 @@ __attribute__((noinline)) static void measure(void (*volatile target)(void), str
         *word++ = PAINT;
     }
     timer_start();
-    result->status = callee(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], words[8],
-                            words[9], words[10], words[11]);
+    result->returned = callee(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], words[8],
+                              words[9], words[10], words[11]);
     result->cycles = timer_read();
     for (word = stack_bottom; word < stack_at_call && *word == PAINT; word++) {
     }
@@ -74,23 +76,27 @@ static void place_arguments(const struct call *call, int is_misaligned)
         const uint8_t *given = argument->context == NO_CONTEXT ? argument->given : (uint8_t *)&contexts[argument->context];
         const uint32_t start = GUARD + (is_misaligned ? argument->misalignment : 0);
         const uint32_t room = (start + argument->value + GUARD + 7) & ~7u;
-        words[i] = argument->kind == NUMBER ? argument->value : (uint32_t)free + start;
-        for (uint32_t at = 0; argument->kind != NUMBER && at < room; at++) {
+        words[i] = argument->kind < BUFFER ? argument->value : (uint32_t)free + start;
+        for (uint32_t at = 0; argument->kind >= BUFFER && at < room; at++) {
             *free++ = given && at - start < argument->value ? given[at - start] : UNWRITTEN;
         }
     }
 }
 
-/* Returns what is wrong, or NULL. It also keeps the contexts for the next call. */
-static const char *take_results(const struct call *call, int status)
+/* Checks a call's results, and saves its contexts for the next call. Returns what is wrong, or NULL. */
+static const char *take_results(const struct call *call, uint64_t returned)
 {
     for (unsigned i = 0; i < call->argument_count; i++) {
         const struct argument *argument = &arguments[call->first_argument + i];
         const uint8_t *buffer = (const uint8_t *)words[i];
-        for (int at = 0; argument->kind != NUMBER && at < GUARD; at++) {
+        for (int at = 0; argument->kind >= BUFFER && at < GUARD; at++) {
             if (buffer[at - GUARD] != UNWRITTEN || buffer[argument->value + (uint32_t)at] != UNWRITTEN) {
                 return " writes outside a buffer";
             }
+        }
+        if ((argument->kind == LOW_RESULT && (uint32_t)returned != argument->value) ||
+            (argument->kind == HIGH_RESULT && (uint32_t)(returned >> 32) != argument->value)) {
+            return " returns a wrong word";
         }
         if (argument->kind == CHECKED_BUFFER && crc32(buffer, argument->value) != argument->crc) {
             return " gives a wrong result";
@@ -99,7 +105,7 @@ static const char *take_results(const struct call *call, int status)
             ((volatile uint8_t *)&contexts[argument->context])[at] = buffer[at];
         }
     }
-    return call->returns_status && status != call->status ? " returns a wrong status" : NULL;
+    return call->returns_status && (int32_t)returned != call->status ? " returns a wrong status" : NULL;
 }
 
 static void print_figures(const struct measured *kernel, const struct measured *empty)
@@ -109,7 +115,7 @@ static void print_figures(const struct measured *kernel, const struct measured *
     } else {
         print_number(kernel->cycles - empty->cycles + CYCLES_OF_A_RETURN, 10);
     }
-    /* Reading the timer touches a few words too, so nothing shallower than that can be seen. */
+    /* Reading the timer uses a few words of stack too, so a kernel that uses no more than that is reported as 0. */
     print_number(kernel->deepest < empty->deepest ? 4 * (uint32_t)(stack_at_call - kernel->deepest) : 0, 7);
 }
 
@@ -122,13 +128,13 @@ static int run_row(const struct row *row)
     for (unsigned i = 0; i < (row->is_timed ? 1u : 2u) * row->call_count; i++) {
         const struct call *call = &calls[row->first_call + i - (i < row->call_count ? 0 : row->call_count)];
         const char *problem;
-        /* A timed call runs twice, and counts with warm caches. */
+        /* A timed call runs twice, so that the second run has warm caches. */
         for (int runs = row->is_timed && i + 1 == row->call_count ? 2 : 1; runs; runs--) {
             place_arguments(call, i >= row->call_count);
             measure(do_nothing, &empty);
             measure(call->function, &kernel);
         }
-        problem = kernel.deepest == stack_bottom ? " overflows the stack" : take_results(call, kernel.status);
+        problem = kernel.deepest == stack_bottom ? " overflows the stack" : take_results(call, kernel.returned);
         if (problem) {
             print("  FAILED: ");
             print(call->name);

@@ -1,4 +1,4 @@
-/* The layout of a test image. The board's description gives MEMORY and STACK_BYTES before this. */
+/* The layout of a test image. Kernloom prepends MEMORY and STACK_BYTES, from the board's description. */
 ENTRY(reset)
 
 SECTIONS
@@ -6,7 +6,7 @@ SECTIONS
     .text : { KEEP(*(.vectors)) *(.text*) *(.rodata*) *(.srodata*) . = ALIGN(4); } > flash
     /DISCARD/ : { *(.ARM.exidx*) *(.ARM.extab*) *(.eh_frame*) }
 
-    /* Lowest in RAM, so that an overflow faults instead of damaging data. */
+    /* The stack is lowest in RAM, so that an overflow faults instead of damaging data. */
     .stack (NOLOAD) : ALIGN(16) { stack_bottom = .; . += STACK_BYTES; stack_top = .; } > ram
 
     .data : ALIGN(4) { data_start = .; *(.RamFunc*) *(.data*) *(.sdata*) . = ALIGN(4); data_end = .; } > ram AT > flash

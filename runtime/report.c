@@ -1,4 +1,4 @@
-/* The report on the UART, and the verdict on the LED: steady for a pass, blinking for a failure. */
+/* Prints the report on the UART, and shows the verdict on the LED: steady for a pass, blinking for a failure. */
 #include "runtime.h"
 
 #define BLINKS 40
@@ -13,7 +13,7 @@ void print(const char *text)
     }
 }
 
-/* It divides bit by bit, since a core may have no instruction for that, and there is no library. */
+/* Prints in decimal. It divides bit by bit, since a core may have no divide instruction and no library is linked. */
 void print_number(uint32_t value, unsigned width)
 {
     uint32_t tens = 0, digit = 0;

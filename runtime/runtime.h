@@ -1,4 +1,4 @@
-/* What the parts of the test image share. */
+/* Declarations that the files of the test image share. */
 #ifndef RUNTIME_H
 #define RUNTIME_H
 
@@ -11,15 +11,16 @@
 #define NO_CONTEXT UINT16_MAX
 #define NO_CYCLES UINT32_MAX
 
-enum kind { NUMBER, BUFFER, CHECKED_BUFFER };
+/* The halves of the word that a call must return follow its arguments. */
+enum kind { NUMBER, LOW_RESULT, HIGH_RESULT, BUFFER, CHECKED_BUFFER };
 
 struct argument {
     uint8_t kind;
-    uint8_t misalignment; /* on the second time through an untimed row */
-    uint16_t context;     /* the word of `contexts` at which it lives between calls */
+    uint8_t misalignment; /* the buffer's byte offset in the second, unaligned run of an untimed row */
+    uint16_t context;     /* the index in `contexts` where it is saved between calls, or NO_CONTEXT */
     uint32_t value;       /* a number, or a buffer's size */
-    const uint8_t *given; /* NULL for a buffer that is only written */
-    uint32_t crc;         /* of what the spec leaves in a checked buffer */
+    const uint8_t *given; /* the buffer's initial contents, or NULL if it is only written */
+    uint32_t crc;         /* the CRC-32 of the expected contents of a CHECKED_BUFFER */
 };
 
 struct call {
@@ -39,7 +40,7 @@ struct row {
     uint8_t is_timed;
 };
 
-/* From the generated cases. */
+/* Defined by the test cases that Kernloom generates. */
 extern const char image_name[];
 extern const struct argument arguments[];
 extern const struct call calls[];
@@ -47,22 +48,22 @@ extern const struct row rows[];
 extern const uint32_t row_count;
 extern uint32_t arena[], contexts[];
 
-/* From the linker script. */
+/* Defined by the linker script. */
 extern uint32_t stack_bottom[], stack_top[];
 
 void print(const char *text);
 void print_number(uint32_t value, unsigned width);
 void print_hex(uint32_t value);
 void print_head(void);
-/* Prints the verdict, shows it on the LED for a few seconds, and starts again for whoever listens late. */
+/* Prints the verdict, shows it on the LED for a few seconds, and restarts so that a late terminal sees the report. */
 _Noreturn void conclude(int has_passed);
 
 _Noreturn void start(void);
 
-/* From the folder of the core's family. */
+/* Defined for each architecture, in arm/ or riscv/. */
 _Noreturn void reset(void);
 _Noreturn void restart(void);
-/* Returns the name of the counter that it found. */
+/* Chooses a cycle counter, and returns its name. */
 const char *timer_find(void);
 void timer_start(void);
 uint32_t timer_read(void);

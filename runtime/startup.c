@@ -1,4 +1,4 @@
-/* From a stack to the verdict. */
+/* The test image's start-up code: initialises RAM and the board, runs the tests and reports the verdict. */
 #include "runtime.h"
 
 extern uint32_t data_load[], data_start[], data_end[], bss_end[];

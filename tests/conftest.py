@@ -7,7 +7,8 @@ import pytest
 from filelock import FileLock
 
 import kernloom
-from kernloom.boards.description import built_in_boards
+from kernloom.generation.board import built_in_boards
+from kernloom.generation.variant import Member
 from support.tools import ROOT, require
 
 gc.set_threshold(50_000)  # as the command does
@@ -82,6 +83,19 @@ def own_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("KERNLOOM_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture
+def general_rules(monkeypatch):
+    """Gives an untuned spec its presets by the general rules, in place of a comparison."""
+    monkeypatch.setattr(Member, "is_untuned", False)
+
+
+@pytest.fixture(autouse=True)
+def known_knobs(request):
+    """A test of one part of the compiler needs to know its knobs."""
+    if {"passes", "machine", "targets", "modes"} & set(request.path.relative_to(ROOT).parts):
+        request.getfixturevalue("general_rules")
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ def test_it_takes_the_tutorial_from_spec_to_image(wheel, tmp_path):
 
     printed = follow("tutorial.md", project, {"kernloom": ["kernloom"]}, env)
     assert "Passed, built with Clang" in printed["kernloom verify generated/xtea"]
-    assert "your rights" in printed["kernloom new xtea"]
+    assert "permissions" in printed["kernloom new xtea"]
 
     moved = project.rename(tmp_path / "moved")
     assert "Passed" in run("kernloom", "verify", "--quick", moved / "explored/best", cwd=home, env=env)

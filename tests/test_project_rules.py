@@ -6,7 +6,9 @@ from support.tools import ROOT
 
 def test_only_the_specs_know_an_algorithm():
     names = {name.split("-")[0].rstrip("0123456789") for name in kernloom.catalogue().specs} - {"network"} | {"bitonic"}
+    names = names - {"sha", "shake"} | {"keccak", "poly1305"}  # Kernloom itself uses those two, from hashlib
     names |= {re.match("[a-z]+", path.stem)[0] for path in (ROOT / "examples").glob("*.py")} | {"xtea"}
+    names = names - {"sm"} | {"sm3"}
     of_the_web = r"arial|aria-[a-z]|aria\W*(true|false)"  # a font, and a page's accessibility
     pattern = re.compile(rf"(?<![a-z])(?!{of_the_web})({'|'.join(names)})", re.IGNORECASE)
     files = [*(ROOT / "generator").rglob("*.py"), *(ROOT / "templates").rglob("*.j2"), *(ROOT / "runtime").rglob("*.*")]

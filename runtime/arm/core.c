@@ -1,4 +1,4 @@
-/* A Cortex-M: its vector table, its reset, and a fault handler that reports. */
+/* The vector table, reset handler and fault handler of a Cortex-M. */
 #include "runtime.h"
 
 #define SCB_ICSR REGISTER(0xe000ed04u)
@@ -24,7 +24,7 @@ _Noreturn void restart(void)
     }
 }
 
-/* The core leaves its frame on the stack, just where a function's fifth and later arguments would be. */
+/* The core pushes its exception frame exactly where a function's fifth and later arguments would be. */
 static void report_fault(uint32_t r0, uint32_t r1, uint32_t r2, uint32_t r3, uint32_t old_r0, uint32_t old_r1,
                          uint32_t old_r2, uint32_t old_r3, uint32_t old_r12, uint32_t old_lr, uint32_t old_pc)
 {

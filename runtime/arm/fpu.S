@@ -1,4 +1,4 @@
-/* Turns the FPU on, for kernels that spill to its registers. C has no words for the barriers. */
+/* Turns the FPU on, for kernels that spill to its registers. It is assembly because it needs barriers. */
     .syntax unified
     .thumb
     .section .text.enable_fpu, "ax", %progbits

@@ -27,24 +27,25 @@ static void use_systick(void)
 
 #ifdef __ARM_ARCH_6M__
 
-#define TURNS 1000u
+#define ITERATIONS 1000u
 
 __attribute__((noinline)) static uint32_t time_of_a_loop(void)
 {
     timer_start();
-    for (volatile uint32_t turn = 0; turn < TURNS; turn++) {
+    for (volatile uint32_t i = 0; i < ITERATIONS; i++) {
     }
     return timer_read();
 }
 
-/* This core has no DWT counter, and may have no SysTick. An emulator's gives another time whenever it is asked. */
+/* ARMv6-M has no DWT counter, and SysTick is optional. An emulator's SysTick does not count cycles, which shows as a
+ * different time for each run of the same loop. */
 const char *timer_find(void)
 {
     use_systick();
     (void)time_of_a_loop();
     const uint32_t first = time_of_a_loop();
     for (int again = 0; again < 8; again++) {
-        if (first < 4 * TURNS || time_of_a_loop() != first) {
+        if (first < 4 * ITERATIONS || time_of_a_loop() != first) {
             counter = NONE;
             return "none";
         }

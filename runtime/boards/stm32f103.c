@@ -56,7 +56,7 @@ uint32_t board_start(void)
     const int has_pll = start_pll();
     RCC_APB2ENR |= RCC_APB2ENR_IOPAEN | RCC_APB2ENR_IOPCEN;
     RCC_APB1ENR |= RCC_APB1ENR_USART2EN;
-    (void)RCC_APB1ENR; /* the clock must arrive before the first access */
+    (void)RCC_APB1ENR; /* the read delays the first access until the peripheral's clock runs */
     GPIOA_CRL = (GPIOA_CRL & ~GPIO_CRL_CNF2) | GPIO_CRL_CNF2_1 | GPIO_CRL_MODE2;
     GPIOC_CRH = (GPIOC_CRH & ~GPIO_CRH_CNF13) | GPIO_CRH_MODE13_1;
     start_usart2(has_pll ? 36000000u : 8000000u);

@@ -45,7 +45,7 @@ static int start_pll(void)
     if (!becomes(&RCC_CR, RCC_CR_HSERDY, RCC_CR_HSERDY)) {
         return 0;
     }
-    /* 8 MHz / 8 * 336 / 2. The top four bits are reserved. */
+    /* The PLL gives 8 MHz / 8 * 336 / 2 = 168 MHz. The register's top four bits are reserved. */
     RCC_PLLCFGR = (RCC_PLLCFGR & 0xf0000000u) | RCC_PLLCFGR_PLLSRC_HSE | 8u << RCC_PLLCFGR_PLLM_Pos |
                   336u << RCC_PLLCFGR_PLLN_Pos | 7u << RCC_PLLCFGR_PLLQ_Pos;
     RCC_CR |= RCC_CR_PLLON;
@@ -65,7 +65,7 @@ uint32_t board_start(void)
     const int has_pll = start_pll();
     RCC_AHB1ENR |= RCC_AHB1ENR_GPIOAEN | RCC_AHB1ENR_GPIODEN;
     RCC_APB1ENR |= RCC_APB1ENR_USART2EN;
-    (void)RCC_APB1ENR; /* the clock must arrive before the first access */
+    (void)RCC_APB1ENR; /* the read delays the first access until the peripheral's clock runs */
     GPIOA_AFR |= 7u << GPIO_AFRL_AFSEL2_Pos;
     GPIOA_MODER |= GPIO_MODER_MODER2_1;
     GPIOD_MODER |= GPIO_MODER_MODER12_0;

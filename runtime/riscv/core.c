@@ -1,4 +1,4 @@
-/* A RISC-V core in machine mode: its faults and its counter. */
+/* The fault report and the cycle counter of a RISC-V core in machine mode. */
 #include "runtime.h"
 
 uint32_t core_cycles(void);
@@ -39,7 +39,7 @@ uint32_t timer_read(void)
     return core_cycles() - started_at;
 }
 
-/* Compilers call this to index the harness's tables, and there is no library. */
+/* Compilers call this to index the harness's tables, and no library is linked. */
 uint32_t __mulsi3(uint32_t a, uint32_t b)
 {
     uint32_t product = 0;

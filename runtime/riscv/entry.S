@@ -1,4 +1,4 @@
-/* What C cannot say: the first stack, and the control registers. */
+/* The parts that cannot be written in C: setting the stack pointer, and accessing the control registers. */
     .option arch, +zicsr
     .section .vectors, "ax", %progbits
     .global reset, core_cycles

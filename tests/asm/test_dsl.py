@@ -5,10 +5,10 @@ import pytest
 
 from kernloom import KernloomError
 from kernloom.asm import Function, Loop, When, lsl, r0, r1, r4, ror
-from kernloom.check.calls import Call, Region
-from kernloom.check.emulator import Emulator
-from kernloom.check.image import build_image
-from kernloom.check.toolchain import find_toolchain
+from kernloom.run.calls import MachineCall, Region
+from kernloom.run.emulator import Emulator
+from kernloom.run.toolchain import find_toolchain
+from support.builds import build_image
 from support.tools import ROOT
 
 ONES = 2**32 - 1
@@ -19,7 +19,7 @@ def build(tmp_path, toolchain):
     def built(function, name="f"):
         (tmp_path / "f.S").write_text(function.assembly())
         image = build_image(find_toolchain(toolchain), "cortex-m3", [tmp_path / "f.S"], [], [name])
-        return lambda *words: Emulator(image, "cortex-m3").run(Call(name, list(words))).status & ONES
+        return lambda *words: Emulator(image, "cortex-m3").run(MachineCall(name, list(words))).status & ONES
 
     return built
 
@@ -36,6 +36,17 @@ def test_the_example_in_the_manual(build, tmp_path, monkeypatch):
     for value in values:
         expected = value + (expected >> 27 | expected << 5) & ONES
     assert (checksum(words(values), 3), checksum(0, 0)) == (expected, 0)
+
+
+def test_a_long_product_is_saturated(build):
+    with Function("f", "a", "b") as f:
+        (a, b), low, high = f.arguments, f.register("low"), f.register("high")
+        f.smull(low, high, a, b)
+        f.smlal(low, high, a, a)
+        f.ssat(a, 12, high, lsl(1))
+        f.returns(a)
+    run = build(f)
+    assert [run(1 << 20, b & ONES) for b in (1 << 20, -5 << 20, 1 << 30)] == [1024, -2048 & ONES, 2047]
 
 
 @pytest.mark.parametrize("schedule", ["source", "list"])
@@ -119,6 +130,9 @@ def test_the_list_schedule_gathers_loads_and_the_source_one_does_not():
         (lambda f, a: f.ldr(a, [a], 4), "one register twice"),
         (lambda f, a: f.add(a, a), "takes 3 or 4 operands"),
         (lambda f, a: f.xor(a, a, a), "no instruction xor"),
+        (lambda f, a: f.smlad(a, a, a, a), "cortex-m3 has no smlad"),
+        (lambda f, a: f.smull(a, a, a, a), "two different registers"),
+        (lambda f, a: f.ssat(a, 33, a), "a number from 1 to 32"),
         (lambda f, a: f.pkhbt(a, a, a, lsl(16)), "cortex-m3 has no pkhbt"),
         (lambda f, a: f.str(f.register("t"), [a]), "t may be read before it is written"),
         (lambda f, a: f.moveq(a, 1), "no instruction has set the flags"),

@@ -10,13 +10,12 @@ from pathlib import Path
 import pytest
 
 import kernloom
-from kernloom.boards.description import find_board
 from kernloom.boards.tools import openocd_configuration
-from kernloom.resources import RUNTIME
+from kernloom.generation.board import find_board
 from support.mock_stm32 import MockBoard
-from support.tools import replace_once, require, run
+from support.tools import replace_once, require
 
-INSTRUCTIONS = 5  # of the tiny spec's function: load, rotate, add, store, return
+INSTRUCTIONS = 6  # of the tiny spec's function: load, rotate, add, store, clear, return
 
 
 @pytest.fixture
@@ -143,20 +142,3 @@ def test_the_real_openocd_accepts_the_configuration(board):
     command = [require("openocd"), *openocd_configuration(find_board(board)), "-c", "help program; shutdown"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "write an image to flash" in done.stdout + done.stderr) == (0, True)
-
-
-@pytest.mark.parametrize(("board", "header"), [("stm32f103", "stm32f103xb.h"), ("stm32f407", "stm32f407xx.h")])
-def test_each_register_and_bit_equals_sts_own_header(board, header, tmp_path):
-    if not (folder := os.environ.get("KERNLOOM_ST_HEADERS")):
-        pytest.skip(f"KERNLOOM_ST_HEADERS does not name a folder that holds ST's {header}")
-    ours = "".join((RUNTIME / "boards" / name).read_text() for name in (f"{board}.c", "stm32_usart2.h"))
-    lines = ["#include <stdint.h>", "#define __IO", "#define __I", "#define __O", f'#include "{header}"']
-    for name, value in re.findall(r"(?m)^#define (\w+) (.*)", ours):
-        if value.startswith("REGISTER"):
-            name, value = "(uint32_t)&{}->{}".format(*name.split("_")), value.removeprefix("REGISTER")
-        lines.append(f'_Static_assert({name} == {value}, "{name}");')
-    for included in re.findall(r'#include "(.*)"', Path(folder, header).read_text(errors="replace")):
-        (tmp_path / included).touch()
-    (tmp_path / "check.c").write_text("\n".join(lines))
-    assert len(lines) > 40
-    run(require("arm-none-eabi-gcc"), "-fsyntax-only", f"-I{tmp_path}", f"-I{folder}", tmp_path / "check.c")

@@ -1,16 +1,16 @@
 import json
 import os
 import shutil
-from itertools import cycle, product
+from itertools import cycle
 
 import pytest
 from intelhex import IntelHex
 
 import kernloom
-from kernloom.check.image import load_image
-from kernloom.resources import RUNTIME
+from kernloom.base.resources import RUNTIME
+from kernloom.run.image import load_image
 from support.kernels import distinct_specs
-from support.tools import EVERYTHING, ROOT, cli, replace_once, require, sample
+from support.tools import ROOT, cli, replace_once, require, sample
 
 READY = ROOT / "generated"
 ENTRY = "ascon_aead128_encrypt:\n"
@@ -21,11 +21,11 @@ def qemu():
     require("qemu-system-arm")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(("spec", "board"), list(zip(distinct_specs(), cycle(["stm32f103", "stm32f407"]))))
 def test_every_spec_passes_on_a_board(spec, board, generated, tmp_path, qemu):
     """Those whose presets depend most on the board are generated for it."""
-    is_tuned = EVERYTHING or spec in ("ascon-aead128", "magma")
+    is_tuned = spec in ("ascon-aead128", "magma")
     folder = generated(spec, board, "fast") if is_tuned else generated(spec)
     report = kernloom.image(folder, tmp_path / "test.elf", board=board, run=True)
     assert report.ok, report.qemu.problem
@@ -35,7 +35,7 @@ def test_every_spec_passes_on_a_board(spec, board, generated, tmp_path, qemu):
 
 @pytest.mark.parametrize(
     ("board", "toolchain"),
-    sample(product(["mps2-an385", "mps2-an386", "stm32f103", "stm32f407"], ["gcc", "clang"]), 0, 3, 5),
+    sample([("mps2-an385", "gcc"), ("mps2-an386", "clang"), ("stm32f103", "clang"), ("stm32f407", "gcc")], 0),
     indirect=["toolchain"],
 )
 def test_several_kernels_pass_in_one_image(board, tmp_path, toolchain, qemu):
@@ -49,7 +49,7 @@ def test_several_kernels_pass_in_one_image(board, tmp_path, toolchain, qemu):
     assert (IntelHex(str(tmp_path / "new/test.hex")).tobinstr(), report.flash_bytes) == (binary, len(binary))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", [{"cpu": "c"}, {"code_memory": "ram"}], ids=["portable C", "code in RAM"])
 def test_other_kinds_of_kernel_pass(options, generated, tmp_path, toolchain, qemu):
     folder = generated("ascon-permutation" if toolchain == "clang" else "ascon-aead128", **options)
@@ -124,7 +124,8 @@ def own_board(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "region", "remedy"), [("65_536", "flash", "--set inline=none"), ("20_480", "ram", "no knob would help")]
+    ("old", "region", "remedy"),
+    [("65_536", "flash", "--set inline=none"), ("20_480", "ram", "--set table_memory=flash")],
 )
 def test_an_image_that_does_not_fit_says_by_how_much(old, region, remedy, own_board, tmp_path, toolchain):
     def build(name):
@@ -164,8 +165,8 @@ def test_a_bad_description_is_refused(old, new, complaint, own_board):
         ("image {small} --board stm32f103 -o t.out", "ends in .elf"),
         ("image {small} --board stm32f103 -o mine.elf", "mine.bin exists and is not a Kernloom image"),
         ("image {small} {fast} --board stm32f103 -o t.elf", "--prefix"),
-        ("image {m4} --board stm32f103 -o t.elf", "is for cortex-m4"),
-        ("bench {m4} --board stm32f103", "is for cortex-m4"),
+        ("image {m4} --board microbit -o t.elf", "is for cortex-m4"),
+        ("bench {m4} --board mps2-an505", "would leak on a cortex-m33"),
         ("generate bubble-sort --board stm32f103 --cpu c -o out", "either --board or --cpu"),
     ],
 )

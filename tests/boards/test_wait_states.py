@@ -3,7 +3,7 @@
 import pytest
 
 import kernloom
-from kernloom.check.toolchain import find_toolchain
+from kernloom.run.toolchain import find_toolchain
 from support.kernels import cycles_of_one_call, modelled_cycles
 from support.tools import ROOT
 
@@ -69,16 +69,35 @@ def test_bench_gives_time_and_rate_at_the_boards_clock(summing_spec, tmp_path):
     assert case.bytes_per_second == pytest.approx(256 * 72e6 / case.cycles)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("spec", "board", "call", "most"),
     [
-        ("ascon-aead128", "stm32f407", ("encrypt", {"length": 16, "ad_length": 16}), 3263),
-        ("magma", "stm32f103", ("ecb_encrypt", {"blocks": 64}), 34283),
-        ("magma", "stm32f407", ("ecb_encrypt", {"blocks": 64}), 31727),
+        ("ascon-aead128", "stm32f407", ("encrypt", {"length": 16, "ad_length": 16}), 3273),
+        ("magma", "stm32f103", ("ecb_encrypt", {"blocks": 64}), 34028),
+        ("magma", "stm32f407", ("ecb_encrypt", {"blocks": 64}), 31765),
     ],
 )
 def test_a_boards_preset_beats_the_general_one_there(spec, board, call, most, generated):
     (own,) = modelled_cycles(spec, *call, board=board, timed_on=board)
-    general = ROOT / "generated/ascon-aead128-m3-fast" if "ascon" in spec else generated(spec, preset="fast")
+    general = ROOT / "generated/ascon-aead128-m3-fast" if "ascon" in spec else None
+    general = general or generated(spec, preset="fast", table_memory="flash")
     assert own <= most < 0.9 * cycles_of_one_call(general, call[0], board, **call[1])
+
+
+@pytest.mark.parametrize(("cpu", "board"), [("cortex-m3", "mps2-an385"), ("cortex-m4", "mps2-an386")])
+def test_a_board_without_wait_states_gives_the_cores_own_cycles(cpu, board, write_spec, tmp_path):
+    spec = write_spec(
+        """
+        SQUARES = Table("squares", u8, [i * i % 256 for i in range(256)])
+        @export(out=Output(4), data=Input(32))
+        def mix(out, data):
+            total = Var(u32(0))
+            for i in count(32):
+                total.set(total.ror(3) + u32(SQUARES[data[i]]) + u32(SQUARES[i]))
+            out.write(total)
+        """
+    )
+    kernloom.generate(spec, tmp_path / "out", cpu=cpu, verify=False)
+    on_core, on_board = (kernloom.bench(tmp_path / "out", board=each).cases[0] for each in (None, board))
+    assert (on_board.cycles, on_board.c_cycles) == (on_core.cycles, on_core.c_cycles)

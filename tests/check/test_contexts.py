@@ -49,7 +49,6 @@ def test_a_right_stream_passes(write_spec, tmp_path):
     ("old", "new", "complaint"),
     [
         ("s[0] = total", "s[0] = select(length == 0, u32(0), total)", "streamed in pieces"),
-        ("s[0], s[1] = 0, 0", "s[0] = 0", "s is wrong at byte 4"),
         ("n - 1 < 4", "n < 5", "returns 0, not -1"),
         ("key.load(u32), 1", "key.load(u32), 1; s[2] = 0", "outside s"),
         ("streaming(whole, start, update, finish)", "", "no check could call update"),
@@ -59,6 +58,13 @@ def test_a_wrong_stream_is_not_generated(old, new, complaint, write_spec, tmp_pa
     monkeypatch.setattr("kernloom.spec.loader.rehearse_once", lambda spec: None)  # which would find some first
     with pytest.raises(kernloom.KernloomError, match=complaint):
         kernloom.generate(write_spec(SPEC.replace(old, new)), tmp_path / "out")
+
+
+def test_assembly_must_wipe_the_whole_stream(write_spec, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("kernloom.spec.guard.CallGuard._wipe_streams", lambda guard: None)
+        kernloom.generate(write_spec(SPEC), tmp_path / "out", verify=False)
+    assert "s is wrong at byte 8" in kernloom.verify(tmp_path / "out", quick=True).failure.message
 
 
 @pytest.mark.parametrize(

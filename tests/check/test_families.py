@@ -3,10 +3,9 @@
 import pytest
 
 import kernloom
-from kernloom.check.calls import Call, Wide
-from kernloom.check.families import family_of
-from kernloom.check.toolchain import find_toolchain
-from kernloom.cpus import CORES
+from kernloom.run.calls import MachineCall, Wide
+from kernloom.run.toolchain import find_toolchain
+from kernloom.targets import CORES
 from support.tools import cli, replace_once
 
 M0, RV = "cortex-m0plus", "rv32i"
@@ -17,7 +16,7 @@ BY_BYTES = {
 THE_REST = {
     M0: "movs r2, #7; rors r3, r2; adds r3, #1; .irp i,0,1,2,3; strb r3, [r0, #\\i]; lsrs r3, #8; .endr; bx lr",
     RV: "srli a2, a3, 7; slli a3, a3, 25; or a3, a3, a2; addi a3, a3, 1;"
-    ".irp i,0,1,2,3; sb a3, \\i(a0); srli a3, a3, 8; .endr; ret",
+    ".irp i,0,1,2,3; sb a3, \\i(a0); srli a3, a3, 8; .endr; li a2, 0; ret",
 }
 
 
@@ -96,13 +95,13 @@ def test_a_proof_takes_each_path_and_finds_a_rare_fault(planted, cpu, text, verd
     assert proof.inputs == ({"x": "5a5a5a5a"} if verdict == "refuted" else None)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("cpu", [M0, RV])
 def test_a_network_of_masks_is_proved(cpu, generated):
     assert kernloom.prove(generated("network-sort", cpu)).ok
 
 
-@pytest.mark.parametrize(("cpu", "cycles"), [(M0, 1 + 4 * 4 + 3 + 4 * 3 + 2), (RV, 1 + 4 * 3 + 4 + 4 * 2 + 1)])
+@pytest.mark.parametrize(("cpu", "cycles"), [(M0, 1 + 4 * 4 + 3 + 4 * 3 + 2), (RV, 1 + 4 * 3 + 4 + 4 * 2 + 2)])
 def test_cycles_are_those_of_a_count_by_hand(planted, tiny_spec, cpu, cycles):
     tiny_spec.write_text(tiny_spec.read_text() + "benchmark(turn)\n")
     sources = planted(cpu, "")
@@ -116,8 +115,8 @@ def test_a_call_into_any_program_is_timed(planted, tmp_path):
     (script := tmp_path / "own.ld").write_text("SECTIONS { .text 0x08000000 : { *(.text) } }")
     objects = [tools.compile(source, tmp_path / "mine.o", RV, [])]
     elf = tools.link(objects, tmp_path / "own.elf", script, ["p_turn"], RV, ["-nostdlib"])
-    assert kernloom.time_call(elf, "p_turn", [bytes(4), bytes(4)], board="riscv-virt") == 26
-    assert kernloom.size(elf).builds[0].regions[0].bytes == 4 * 26
+    assert kernloom.time_call(elf, "p_turn", [bytes(4), bytes(4)], board="riscv-virt") == 27
+    assert kernloom.size(elf).builds[0].regions[0].bytes == 4 * 27
 
 
 def test_generated_assembly_may_not_use_what_its_core_lacks(tiny_spec, tmp_path):
@@ -130,8 +129,10 @@ def test_generated_assembly_may_not_use_what_its_core_lacks(tiny_spec, tmp_path)
     ("cpu", "words"), [(M0, [1, 0, 2, 3, 4, 5, 6, 7, 8, 9, 10, 0, 11, 0]), (RV, [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 0])]
 )
 def test_a_wide_argument_lies_where_the_convention_says(cpu, words):
-    call = Call("f", [1, Wide(3 << 32 | 2), 4, 5, 6, 7, *([8, 9] if cpu == M0 else [Wide(9 << 32 | 8)]), 10, Wide(11)])
-    assert call.laid_out({}, family_of(CORES[cpu]).convention.pairs_align_from) == words
+    call = MachineCall(
+        "f", [1, Wide(3 << 32 | 2), 4, 5, 6, 7, *([8, 9] if cpu == M0 else [Wide(9 << 32 | 8)]), 10, Wide(11)]
+    )
+    assert [word.value if word else 0 for word in call.laid_out({}, CORES[cpu].family.convention)] == words
 
 
 def test_each_family_falls_back_on_clang(monkeypatch):

@@ -1,9 +1,11 @@
+import re
 import shutil
+from itertools import product
 
 import pytest
 
 import kernloom
-from support.tools import ROOT, cli, replace_once
+from support.tools import ROOT, cli, replace_once, sample
 
 TURN = "ldr r1, [r1]\n{}\nrors r1, r1, #7\nadds r1, #1\nstr r1, [r0]\nbx lr"
 FIXED, INDICES, BRANCHES = "constant time", "secret table indices", "secret branches"
@@ -18,10 +20,17 @@ FIXED, INDICES, BRANCHES = "constant time", "secret table indices", "secret bran
         ("cmp r1, #5; it eq; moveq r2, #1", "cortex-m33", FIXED),
         ("cmp r1, #5; it eq; addeq r2, r1, r1, lsl #3", "cortex-m7", FIXED),
         ("cmp r1, #5; it eq; addeq r2, r1, r1, lsl #3", "cortex-m33", BRANCHES),
+        ("cmp r1, #5; ldr r3, [r0]; it eq; moveq r2, r3", "cortex-m33", BRANCHES),
+        ("ldr r3, [r0]; cmp r1, #5; it eq; moveq r2, r3", "cortex-m33", FIXED),
+        ("cmp r1, #5; ldr r3, [r0]; it eq; moveq r2, r3", "cortex-m4", FIXED),
         ("umull r2, r3, r1, r1", "cortex-m4", FIXED),
         ("umull r2, r3, r1, r1", "cortex-m3", BRANCHES),
         ("movs r2, #3; udiv r2, r1, r2", "cortex-m4", BRANCHES),
         ("cmp r1, #5; beq 1f; nop; 1:", "cortex-m3", BRANCHES),
+        ("cmp r1, #5; movs r2, #1; eors r2, r2; bcs 1f; nop; 1:", "cortex-m3", BRANCHES),
+        ("cmp r1, #5; movs r2, #0; lsls r2, r2; bcs 1f; nop; 1:", "cortex-m3", BRANCHES),
+        ("adds r2, r1, r1; mov r2, #0; adc r2, r2, #0; cmp r2, #0; beq 1f; nop; 1:", "cortex-m3", BRANCHES),
+        ("cmp r1, #5; movs r2, #1; lsls r2, #1; bcs 1f; nop; 1:", "cortex-m3", FIXED),
         ("push {r0, r1}; ldr r2, [sp, #4]; cbz r2, 1f; nop; 1: add sp, #8", "cortex-m3", BRANCHES),
         ("cmp r1, #5; it eq; streq r1, [r0]", "cortex-m3", BRANCHES),
         ("cmp r1, #5; ite eq; moveq r2, #1; movne r2, #0; ldrb r2, [r0, r2]", "cortex-m3", INDICES),
@@ -59,6 +68,58 @@ def test_only_what_the_spec_reveals_may_steer(write_spec, by_hand, tmp_path):
     code += "1: tst r1, #{}; beq 2f; nop; 2: strb r2, [r0]; bx lr"
     verdicts = [kernloom.verify(by_hand(spec, code.format(bit), "f")).timing[0].verdict for bit in (1, 2)]
     assert verdicts == [FIXED, BRANCHES]
+
+
+REVEALING = {
+    "a wide comparison": """
+        r = Var(x.read(u64), "r")
+        for _ in loop_while(lambda: reveal(r >= u64(1 << 62))):
+            r.set(r >> 1)
+        out.write(r)
+        """,
+    "a wide comparison after much mixing": """
+        r = Var(x.read(u64), "r")
+        for turn in range(60):
+            r.set((r.rol(13) + turn) ^ (r >> 7))
+        for _ in when(reveal(r >= u64(1 << 63 | 5))):
+            r.set(r >> 1)
+            out.store(r)
+        out.write(r)
+        """,
+    "two rare conditions": """
+        a, b = x.read(u32, count=2)
+        r = Var(a, "r")
+        for _ in when(reveal((a == 0) | (b == 0))):
+            r.set(a.rol(5) + b)
+            out.store(r)
+        out.write(u64(r))
+        """,
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "cpu"), sample(product(REVEALING, ["cortex-m3", "cortex-m0plus", "rv32i", "msp430"]), 0, 1, 2, 3, 4, 8, 11)
+)
+@pytest.mark.usefixtures("general_rules")
+def test_a_revealed_condition_may_be_computed_in_steps(write_spec, tmp_path, name, cpu):
+    spec = write_spec(f"    @export(out=Output(8), x=Input(8))\n    def f(out, x):{REVEALING[name]}")
+    kernloom.generate(spec, tmp_path / "out", cpu=cpu)
+    assert kernloom.verify(tmp_path / "out", constant_time=True, quick=True).ok
+
+
+def test_on_the_m33_no_secret_choice_waits_for_a_reload(write_spec, tmp_path):
+    spec = write_spec("""
+        @export(out=Output(80), x=Input(80))
+        def f(out, x):
+            v = list(x.read(u32, count=20))
+            for gap in (1, 7):
+                v = [select(v[i] < v[i - gap], v[i - 13], v[(i * 7 + 3) % 20] ^ v[i]) for i in range(20)]
+            out.write(v)
+        """)
+    kernloom.generate(spec, folder := tmp_path / "out", cpu="cortex-m33")
+    assembly = folder / "sample_thumb2.S"
+    assembly.write_text(re.sub(r"(?m)^ +nop\b.*$", "", assembly.read_text()))
+    assert "quicker to skip" in kernloom.verify(folder, quick=True).failure.message
 
 
 def test_a_branch_on_a_rare_key_contradicts_the_header(small_kernel):
@@ -122,6 +183,18 @@ def test_a_reveal_excuses_nothing_else(write_spec, by_hand, code):
         """)
     sources = by_hand(spec, f"ldrb r2, [r1, #4]; ldr r1, [r1]; movs r3, #0\n{code}\nstrb r3, [r0]; bx lr", "f")
     assert kernloom.verify(sources).timing[0].verdict == BRANCHES
+
+
+@pytest.mark.parametrize(("extra", "verdict"), [("", FIXED), ("cmp r1, #77; it eq; eoreq r2, #1", BRANCHES)])
+def test_a_value_that_seldom_differs_from_a_revealed_one_stays_secret(write_spec, by_hand, extra, verdict):
+    spec = write_spec("""
+        @export(out=Output(1), x=Input(4))
+        def f(out, x):
+            out[0] = u8(reveal(x.load(u32) >> 31))
+        """)
+    code = f"ldr r1, [r1]; lsrs r3, r1, #31; strb r3, [r0]; movs r2, #0; {extra}\n"
+    code += "eor r2, r2, r1, lsr #31; cbz r2, 1f; nop; 1: bx lr"
+    assert kernloom.verify(by_hand(spec, code, "f")).timing[0].verdict == verdict
 
 
 def test_a_read_past_a_buffer_keeps_its_secret(tiny_spec, by_hand):

@@ -2,15 +2,15 @@
 
 import pytest
 
-from kernloom.boards.description import FlashInterface
-from kernloom.boards.wait_states import cycles_of_each
-from kernloom.check.calls import Call, Region
-from kernloom.check.emulator import Emulator
-from kernloom.check.image import build_image
-from kernloom.check.layout import FLASH
-from kernloom.check.toolchain import find_toolchain
-from kernloom.cpus import CORES
-from kernloom.machine.target import Step, Timed
+from kernloom.generation.board import FlashInterface
+from kernloom.generation.wait_states import cycles_of_each
+from kernloom.machine.memory_map import FLASH
+from kernloom.machine.target import Executed, Timed
+from kernloom.run.calls import MachineCall, Region
+from kernloom.run.emulator import Emulator
+from kernloom.run.toolchain import find_toolchain
+from kernloom.targets import CORES
+from support.builds import build_image
 
 
 @pytest.fixture
@@ -21,8 +21,8 @@ def cycles_on(tmp_path):
         source = tmp_path / "f.s"
         source.write_text(f".syntax unified; .thumb; .global f; .type f, %function\nf: {code}\nbx lr\n")
         emulator = Emulator(build_image(find_toolchain(), "cortex-m3", [source], [], ["f"]), "cortex-m3", traces=True)
-        run = emulator.run(Call("f", [Region("data", bytes(16), True)]))
-        return [sum(map(p.cycles_of, emulator.beats(run, p)[:-1])) for p in (CORES[cpu].pipeline for cpu in cpus)]
+        run = emulator.run(MachineCall("f", [Region("data", bytes(16), True)]))
+        return [sum(map(p.cycles_of, emulator.timeline(run, p)[:-1])) for p in (CORES[cpu].pipeline for cpu in cpus)]
 
     return measure
 
@@ -31,7 +31,8 @@ def cycles_on(tmp_path):
     ("code", "on_m3", "on_m4"),
     [
         ("eor r1, r1, r2, ror #3", 1, 1),
-        ("ldr r1, [r0]; ldr r2, [r0, #4]; str r1, [r0]", 4, 4),
+        ("ldr r1, [r0]; ldr r2, [r0, #4]; str r1, [r0]", 3, 3),
+        ("str r1, [r0]; ldr r2, [r0, #4]", 4, 4),
         ("ldr r1, [r0]; ldr r2, [r0, r1]", 4, 4),
         ("adds r0, #4; ldr r1, [r0]", 4, 4),
         ("movs r1, #0; nop; str r1, [r0, r1]", 4, 4),
@@ -87,9 +88,9 @@ def test_deeper_pipelines(code, on_m7, on_m33, cycles_on):
 @pytest.mark.parametrize("cpu", ["cortex-m0plus", "cortex-m7", "cortex-m33", "rv32i"])
 def test_a_core_without_a_model_of_its_fetching_waits_for_each_line(cpu):
     pipeline = CORES[cpu].pipeline
-    beats = pipeline.beats([Step(FLASH + 4 * i, Timed("alu", "eor", 4)) for i in range(32)])
+    timeline = pipeline.timeline([Executed(FLASH + 4 * i, Timed("alu", "eor", 4)) for i in range(32)])
     own, at_once, late, cached = (
-        sum(cycles_of_each(beats, pipeline, flash))
+        sum(cycles_of_each(timeline, pipeline, flash))
         for flash in (None, FlashInterface(), FlashInterface(3, 16, 16), FlashInterface(3, 16, 16, 8))
     )
     assert own == at_once == cached == late - 8 * 3

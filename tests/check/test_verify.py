@@ -80,6 +80,7 @@ def test_a_result_that_may_be_ignored_is_caught(small_kernel):
 
 def test_the_strict_knob_is_held_to_its_word(small_kernel):
     replace_once(small_kernel / "kernloom.json", '"alignment": "any"', '"alignment": "strict"')
+    replace_once(small_kernel / "ascon_aead128.h", "defined(__ARM_FEATURE_UNALIGNED)", "1")
     assert "unaligned access" in failure_of(small_kernel).message
 
 
@@ -111,3 +112,20 @@ def test_a_spec_that_fails_its_own_known_answer_is_not_generated(tiny_spec, tmp_
     with pytest.raises(kernloom.CheckError, match="fails its own known answer"):
         kernloom.generate(tiny_spec, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("spill", "outcome"),
+    [("nop", ("no key word stays there", False)), ("str r1, [sp, #-8]", ("up to 1 key words stay there", True))],
+)
+def test_a_key_word_on_the_stack_is_a_warning_in_hand_written_code(write_spec, by_hand, spill, outcome):
+    spec = write_spec(
+        """
+        @export(out=Output(1), key=Key(1))
+        def copy(out, key):
+            out[0] = key[0]
+        """
+    )
+    report = kernloom.verify(by_hand(spec, f"ldrb r1, [r1]; {spill}; strb r1, [r0]; bx lr", "copy"), quick=True)
+    assert report.ok
+    assert [(check.covered, check.is_warning) for check in report.checks if check.name == "stack"] == [outcome]

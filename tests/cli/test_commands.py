@@ -53,7 +53,7 @@ def test_every_command_prints_one_json_document(tiny_spec, tmp_path):
     assert "tiny.h" in document("generate", "tiny.py", "-o", "out")["kernels"][0]["files"]
     assert document("verify", "out")["ok"] is True
     bench = document("bench", "out")
-    assert (bench["stack_bytes"], bench["cases"][0]["function"], bench["cases"][0]["cycles"]) == (0, "tiny_turn", 8)
+    assert (bench["stack_bytes"], bench["cases"][0]["function"], bench["cases"][0]["cycles"]) == (0, "tiny_turn", 9)
     assert document("verify", "missing")["ok"] is False
 
 

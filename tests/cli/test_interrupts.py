@@ -9,10 +9,10 @@ import time
 
 import pytest
 
-from kernloom.check.calls import Call
-from kernloom.check.emulator import Emulator
-from kernloom.check.image import build_image
-from kernloom.check.toolchain import find_toolchain
+from kernloom.run.calls import MachineCall
+from kernloom.run.emulator import Emulator
+from kernloom.run.toolchain import find_toolchain
+from support.builds import build_image
 from support.tools import cli, snapshot
 
 
@@ -28,7 +28,7 @@ def test_an_interrupt_during_the_check_leaves_nothing_behind(small_kernel, tmp_p
     command = [sys.executable, "-m", "kernloom", "generate", "ascon-aead128", "-o", small_kernel]
     environment = {**os.environ, "TMPDIR": str(temporary)}
     process = subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c)
-    while process.poll() is None and not list(temporary.glob("*/kernloom.json")):
+    while process.poll() is None and not list(temporary.glob("*/*.S")):
         time.sleep(0.01)
     process.send_signal(interrupt)
     assert "Traceback" not in process.communicate()[1]
@@ -67,5 +67,5 @@ def test_an_interrupt_that_python_drops_in_a_hook_stops_the_emulator(tmp_path, m
     emulator = Emulator(build_image(find_toolchain(), "cortex-m3", [source], [], ["f"]), "cortex-m3", traces=True)
     hook = sys.unraisablehook
     with pytest.raises(KeyboardInterrupt):
-        emulator.run(Call("f", []))
+        emulator.run(MachineCall("f", []))
     assert len(steps) == 3 and sys.unraisablehook is hook

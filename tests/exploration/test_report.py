@@ -16,8 +16,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 from kernloom.exploration.report import report_files
-from kernloom.exploration.report.effects import Change, knob_effects
-from kernloom.exploration.report.variants import distinct_variants
+from kernloom.exploration.report.variants import Change, distinct_variants, knob_effects
 from kernloom.exploration.results import Exploration, Failed, Limits, Point, WorkloadCall, pareto_front
 from support.tools import require
 

@@ -7,18 +7,17 @@ from random import Random
 import pytest
 
 import kernloom
-from kernloom.boards.description import find_board
-from kernloom.cpus import CORES
-from kernloom.exploration.search import Search
+from kernloom.exploration.search import ScheduleSearch
+from kernloom.generation.board import find_board
+from kernloom.generation.output.schedule import schedule_text
+from kernloom.generation.variant import Request, resolve
+from kernloom.machine.compiler import allocate, program_of, selected
 from kernloom.machine.liveness import Liveness
-from kernloom.machine.shuffle import renamed, reordered
-from kernloom.output.schedule import schedule_text
+from kernloom.machine.scheduling.shuffle import renamed, reordered
 from kernloom.spec.cases import benchmark_case, benchmarks_of
 from kernloom.spec.tracer import trace
-from kernloom.targets.backend import allocate, program_of, selected
-from kernloom.targets.thumb2.isa import THUMB2
-from kernloom.targets.thumb2.listing import listing_of
-from kernloom.variant import Request, resolve
+from kernloom.targets import CORES
+from kernloom.targets.arm.isa import THUMB
 from support.kernels import cycles_of_one_call
 from support.tools import cli, replace_once, snapshot
 
@@ -35,7 +34,7 @@ def saved(summing_spec, tmp_path):
     variant = variant_of(summing_spec, unroll=4, schedule="source")
     cases = [benchmark_case(benchmarks_of(variant.reference)[0])]
     path = tmp_path / "saved.json"
-    path.write_text(schedule_text(Search(variant, M3, None, cases, None, Random(0)).run(0.05, 0), variant))
+    path.write_text(schedule_text(ScheduleSearch(variant, M3, None, cases, None, Random(0)).run(0.05, 0), variant))
     return path
 
 
@@ -53,7 +52,7 @@ def test_a_search_gains(write_spec, tmp_path, board, monkeypatch):
         """)
     variant, path = variant_of(spec, schedule="source"), tmp_path / "saved.json"
     cases, flash = [benchmark_case(benchmarks_of(variant.reference)[0])], board and find_board(board).flash_interface
-    path.write_text(schedule_text(Search(variant, M3, flash, cases, None, Random(0)).run(40, 0), variant))
+    path.write_text(schedule_text(ScheduleSearch(variant, M3, flash, cases, None, Random(0)).run(40, 0), variant))
     kernloom.generate(spec, tmp_path / "before", settings={"schedule": "source"}, verify=False)
     kernloom.generate(spec, tmp_path / "after", schedule=path)
     before, after = (kernloom.bench(tmp_path / name, board=board).cases[0].cycles for name in ("before", "after"))
@@ -81,14 +80,14 @@ def test_random_shuffles_keep_the_code_right(spec, preset, tmp_path):
     procedures = selected(trace(variant.spec), M3, variant.options, variant.prefix)
     allocate(procedures, M3, variant.options)
     for procedure in procedures:
-        usable = [THUMB2.registers[number] for number in sorted(procedure.clobbers)]
+        usable = [THUMB.registers[number] for number in sorted(procedure.clobbers)]
         for block in [block for block in procedure.blocks if block.instructions] * 40:
             code, start = block.instructions, random.randrange(len(block.instructions))
             end = random.randint(start + 1, len(code))
             live, stretch = Liveness(procedure).after_each(block)[end - 1], reordered(code[start:end], random)
             changes += bool(other := renamed(stretch, live, usable, random))
             code[start:end] = other or stretch
-    program = program_of(map(listing_of, procedures), M3, variant.options, variant.prefix)
+    program = program_of(map(M3.target.listing_of, procedures), M3, variant.options, variant.prefix)
     (tmp_path / "saved.json").write_text(schedule_text(program, variant))
     assert changes > 1 and kernloom.generate(spec, tmp_path / "out", schedule=tmp_path / "saved.json").verified
 
@@ -96,7 +95,9 @@ def test_random_shuffles_keep_the_code_right(spec, preset, tmp_path):
 @pytest.mark.parametrize("cpu", ["cortex-m0plus", "cortex-m7", "cortex-m33", "rv32i-zbkb"])
 def test_each_other_core_saves_a_schedule_and_emits_it(summing_spec, tmp_path, cpu):
     (variant,) = resolve(Request((str(summing_spec),), Path(), cpu))
-    search = Search(variant, CORES[cpu], None, [benchmark_case(benchmarks_of(variant.reference)[0])], None, Random(0))
+    search = ScheduleSearch(
+        variant, CORES[cpu], None, [benchmark_case(benchmarks_of(variant.reference)[0])], None, Random(0)
+    )
     (tmp_path / "saved.json").write_text(schedule_text(search.run(0.05, 0), variant))
     generated = kernloom.generate(summing_spec, tmp_path / "out", schedule=tmp_path / "saved.json")
     assert generated.verified and f"on {cpu} " in str(generated.costs)
@@ -104,15 +105,16 @@ def test_each_other_core_saves_a_schedule_and_emits_it(summing_spec, tmp_path, c
 
 def test_a_schedule_in_format_1_still_gives_its_instructions(tmp_path):
     generated = kernloom.generate("ascon-aead128", tmp_path, schedule=FORMAT_1, prefix="p")
-    assert generated.verified and cycles_of_one_call(tmp_path, "encrypt", length=16, ad_length=16) == 3388
+    assert generated.verified and cycles_of_one_call(tmp_path, "encrypt", length=16, ad_length=16) == 3400
 
 
+@pytest.mark.thorough
 def test_a_function_that_the_schedule_lacks_is_compiled(tmp_path, monkeypatch):
     variant = variant_of("ascon-aead128", "small")
     del variant.spec.exports["decrypt"]
     procedures = selected(trace(variant.spec), M3, variant.options, variant.prefix)
     allocate(procedures, M3, variant.options)
-    program = program_of(map(listing_of, procedures), M3, variant.options, variant.prefix)
+    program = program_of(map(M3.target.listing_of, procedures), M3, variant.options, variant.prefix)
     (tmp_path / "saved.json").write_text(schedule_text(program, variant))
     assert kernloom.generate("ascon-aead128", tmp_path / "out", schedule=tmp_path / "saved.json").verified
 
@@ -143,8 +145,8 @@ def test_a_request_that_contradicts_it_is_refused(summing_spec, saved, tmp_path,
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"format": 1', '"format": 2', "needs a newer Kernloom"),
-        ('"format": 1,', '"format": 1', r"saved.json:3: not valid JSON"),
+        ('"format": 2', '"format": 3', "needs a newer Kernloom"),
+        ('"format": 2,', '"format": 2', r"saved.json:3: not valid JSON"),
         ('"op": "ldr"', '"op": "ldx"', "no such 'ldx' instruction"),
         ('"ror 3"', '"ror 3; .word 0"', "is not an operand"),
         ('"ror 3"', '"ror 4"', "the check failed"),

@@ -13,8 +13,8 @@ import pytest
 import kernloom
 from kernloom.exploration.subject import reference_of, subject_of
 from kernloom.exploration.workers import Workers, _guarded
+from kernloom.generation.variant import Request
 from kernloom.spec.loader import load_spec
-from kernloom.variant import Request
 from support.tools import cli, replace_once, run, snapshot
 
 UNROLLS = {"unroll": [1, 2, 4, 8]}
@@ -79,6 +79,7 @@ def test_the_portable_c_takes_part(summing_spec, tmp_path, toolchain, no_workers
     assert "--cpu c " in result.command and not list((tmp_path / "out/best").glob("*.S"))
 
 
+@pytest.mark.thorough
 def test_a_guided_sweep_finds_the_ends_of_the_whole_grids_front(summing_spec, tmp_path, no_workers):
     pins = {"code": "assembly"}
     guided = kernloom.explore(summing_spec, tmp_path / "out", settings=pins, variants=16)
@@ -141,6 +142,7 @@ def test_a_second_run_does_no_work_until_the_spec_changes(summing_spec, tmp_path
     assert sweep("b")[0] > first
 
 
+@pytest.mark.thorough
 def test_an_interrupted_run_leaves_nothing_behind_and_resumes(summing_spec, tmp_path, own_cache):
     (tmp_path / "temporary").mkdir()
     lists = {"unroll": "1,2,4,8", "goal": "speed,size", "alignment": "any,strict"}
@@ -220,7 +222,7 @@ def test_a_worker_on_another_machine_gets_the_users_files(summing_spec, tmp_path
     assert list(reference_of(pickle.loads(pickle.dumps(subject))).exports) == ["total"]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_dask_cluster_gives_the_same_points(summing_spec, tmp_path, monkeypatch):
     from distributed import LocalCluster
 

@@ -33,6 +33,26 @@ def test_a_loop_carries_a_word_without_its_last_rotation(write_spec, tmp_path):
     assert found.count("ror") == 2 and "ror" not in found[found.index("eor") - 1 : found.index("bne")]
 
 
+def test_an_outer_loop_that_only_xors_data_in_leaves_the_rotation_pending(write_spec, tmp_path):
+    path = write_spec("""
+        @export(out=Output(8), a=Input("n", unit=4), n=Length(longest=99))
+        def f(out, a, n):
+            S, left = State("S", [u32(1), u32(2)]), Var(n)
+            for outer in (lambda: count(n)), (lambda: loop_while(lambda: left != 0)):
+                data = a.copy()
+                left.set(n)
+                for _ in outer():
+                    for _ in count(5):
+                        S[0] += S[1]
+                        S[1] = (S[1] ^ S[0]).rol(7)
+                    left -= 1
+                    for _ in when(left & 1 == 0):
+                        S[1] ^= data.read(u32)
+            out.write(S)
+        """)
+    assert instructions(path, tmp_path).count("ror") <= 1  # for the result
+
+
 def test_nothing_is_compared_with_the_largest_word(write_spec, tmp_path):
     path = write_spec("""
         @export(out=Output(8), a=Input(8))
@@ -41,3 +61,21 @@ def test_nothing_is_compared_with_the_largest_word(write_spec, tmp_path):
             out.write([select(x > 0xFFFFFFFF, x, y), select(x <= 0xFFFFFFFF, x, y)])
         """)
     assert "cmp" not in instructions(path, tmp_path)
+
+
+def test_a_limit_that_no_size_t_can_exceed_costs_nothing(write_spec, tmp_path):
+    path = write_spec("""
+        @export(out=Output(4), a=Input("n"), n=Length(most=2**40))
+        def f(out, a, n):
+            out.write(u32(n))
+        """)
+    assert instructions(path, tmp_path) == ["str", "bx"]
+
+
+def test_a_length_that_is_shifted_by_its_width_or_more_is_zero(write_spec, tmp_path):
+    path = write_spec("""
+        @export(out=Output(12), a=Input("n"), n=Length())
+        def f(out, a, n):
+            out.write([u32(n >> 16 >> 16), u32(n >> 33), u32(n << 32)])
+        """)
+    assert "lsr" not in instructions(path, tmp_path)

@@ -5,8 +5,8 @@ import pytest
 
 from kernloom.ir.builder import Builder
 from kernloom.ir.nodes import U16
-from kernloom.ir.ops import MEANINGS, SHIFTS, mask
-from kernloom.passes.halfwords import Halfwords, halfwords_of
+from kernloom.ir.ops import MEANINGS, SHIFTS, digits_of, mask
+from kernloom.passes.halfwords import Halfwords
 
 
 def value_of(node, given):
@@ -31,6 +31,6 @@ def test_every_shift_is_right_in_the_bits_that_are_wanted(op, count):
             op, [b.op("and", *pair) for pair in zip(inputs, masks, strict=True)], distance, wanted
         )
         number = random.getrandbits(bits) & sum(kept << 16 * i for i, kept in enumerate(masks))
-        given = dict(zip(inputs, halfwords_of(number, count), strict=True))
+        given = dict(zip(inputs, digits_of(number, 16, count), strict=True))
         got = sum(value_of(word, given) << 16 * i for i, word in enumerate(result))
         assert got & wanted == MEANINGS[op](bits, number, distance) & wanted, (distance, masks, wanted)

@@ -26,7 +26,7 @@ def test_any_layer_takes_any_form(layer, tables, write_spec, tmp_path):
         """)
     kernloom.generate(path, tmp_path / "out", settings={"tables": tables})
     assert kernloom.verify(tmp_path / "out").ok
-    assert (".rodata" in (tmp_path / "out/sample_thumb2.S").read_text()) == (tables != "none")
+    assert (".section .data" in (tmp_path / "out/sample_thumb2.S").read_text()) == (tables != "none")
 
 
 @pytest.mark.parametrize(("feedback", "runs_together"), [("data", True), ("result", False)])
@@ -53,3 +53,19 @@ def test_turns_run_together_unless_one_needs_the_other(lanes, feedback, runs_tog
     key_loads = len(re.findall(r"\bldrb\b", text := (tmp_path / "out/sample_thumb2.S").read_text()))
     rotations = len(re.findall(r"\bror\b", text))
     assert (rotations, key_loads) == ((lanes + 1, 2) if runs_together else (1, 1))
+
+
+def test_a_turn_sees_what_the_one_before_left_in_a_fixed_place(write_spec, tmp_path):
+    path = write_spec("""
+        @export(out=Output("n"), given=Input("n"), n=Length())
+        def f(out, given, n):
+            last = scratch(1)
+            last[0] = 0
+            for i in count(n, interleave=2):
+                before = last[0]
+                for _ in when(i % 4 == 0):
+                    last[0] = given[i]
+                out[i] = before
+        """)
+    kernloom.generate(path, tmp_path / "out")
+    assert kernloom.verify(tmp_path / "out", quick=True).ok

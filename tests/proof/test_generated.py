@@ -4,15 +4,17 @@ import re
 import pytest
 
 import kernloom
-from support.tools import EVERYTHING, ROOT, cli, replace_once
+from support.aliases import without_aliases
+from support.tools import ROOT, cli, replace_once, sample
 
 KERNELS = sorted(path.name for path in (ROOT / "generated").iterdir())
 
 
-@pytest.mark.parametrize("name", [n if "16" in n else pytest.param(n, marks=pytest.mark.slow) for n in KERNELS])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sample(KERNELS, 0, 3, 6))
 def test_every_ready_kernel_is_proved(name):
-    """In the sample, one preset of a spec has its secondary functions for all, and Magma has the modes for GOST."""
-    is_whole = EVERYTHING or name not in ("ascon-aead128-m3-fast", "ascon-aead128-m3-balanced", "gost28147-m3-fast")
+    """One preset of a spec has its secondary functions for all, and Magma has the modes for GOST."""
+    is_whole = name not in ("ascon-aead128-m3-fast", "ascon-aead128-m3-balanced", "gost28147-m3-fast")
     (proof,) = kernloom.prove(ROOT / "generated" / name, secondary=is_whole).proofs
     assert (proof.verdict, proof.reason, proof.warnings) == ("proved", "", [])
     text = next((ROOT / "generated" / name).glob("*.S")).read_text()
@@ -20,16 +22,16 @@ def test_every_ready_kernel_is_proved(name):
     assert (0.98 if is_whole else 0.25) < share <= 1
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_c_twin_is_proved_as_compiled(toolchain, generated):
-    folder = generated("ascon-aead128" if EVERYTHING or toolchain == "gcc" else "ascon-permutation")
+    folder = generated("ascon-aead128" if toolchain == "gcc" else "ascon-permutation")
     (proof,) = kernloom.prove(folder, portable=True, secondary=False, toolchain=toolchain).proofs
     assert (proof.implementation, proof.verdict) == ("portable C", "proved")
 
 
 def diffusion_of(folder):
     path = folder / "ascon_aead128_thumb2.S"
-    lines = path.read_text().splitlines()
+    lines = without_aliases(path.read_text()).splitlines()
     return path, lines, lines.index("    /* linear diffusion */") + 1
 
 
@@ -40,10 +42,10 @@ def test_a_missing_xor_is_refuted_with_its_step_its_line_and_an_input(small_kern
     (proof,) = json.loads(done.stdout)["proofs"]
     assert (done.returncode, proof["verdict"], proof["step"]["text"]) == (1, "refuted", "linear diffusion, run 1")
     assert start < proof["instruction"]["line"] < start + 8 and len(proof["inputs"]["key"]) == 32
-    assert "first step that differs: linear diffusion, run 1 (ascon_p.py" in done.stderr
+    assert "first step that differs: linear diffusion, run 1 (permutation.py" in done.stderr
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_harmless_edits_still_prove(small_kernel):
     path, lines, start = diffusion_of(small_kernel)
     operands = [re.findall(r"\w+", line.partition("/*")[0])[1:] for line in lines]
@@ -61,7 +63,7 @@ def test_harmless_edits_still_prove(small_kernel):
     assert kernloom.prove(small_kernel, secondary=False).ok
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("planted", "verdict", "complaint"),
     [
@@ -83,12 +85,12 @@ def test_a_back_door_is_not_proved(small_kernel, planted, verdict, complaint):
     assert proof.verdict == verdict and complaint in proof.reason
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_counter_that_looks_like_the_one_before_does_not_refute_right_code(tmp_path):
     """With a counter that branches on its carry, the matcher takes one block of SPEEDY for another."""
-    part = (ROOT / "specs/parts/speedy.py").read_text()
-    text, changes = re.subn(r"offer_ctr\(Streams.*", "offer_block_counter(Streams(cipher, most_blocks=2))", part)
+    part = (ROOT / "specs/speedy/cipher.py").read_text()
+    text, changes = re.subn(r"offer_ctr\(cipher.*", "offer_ctr(cipher)", part)
     spec = tmp_path / "short.py"
-    spec.write_text(f"{text}from parts.counters import offer_block_counter\noffer_speedy(rounds=2)\n")
+    spec.write_text(f"{text}offer_speedy(rounds=2)\n")
     kernloom.generate(spec, tmp_path / "out", preset="small", verify=False)
     assert changes == 1 and kernloom.prove(tmp_path / "out", functions=["ctr"]).verdict != "refuted"

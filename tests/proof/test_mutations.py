@@ -6,22 +6,22 @@ from contextlib import suppress
 import pytest
 
 import kernloom
-from kernloom.check.coverage import Coverage
 from kernloom.proof.claims import Claim, Objection
 from kernloom.proof.lemmas import Lemmas
+from kernloom.run.coverage import Coverage
 from kernloom.symbolic.memory import Unsupported
 from support.mutants import changes_a_result, harness_of, mutant, rare_fault
-from support.tools import ROOT
+from support.tools import ROOT, thorough
 
 pytestmark = pytest.mark.slow
 
-MUTANTS = int(os.environ.get("KERNLOOM_MUTANTS", 9))
+MUTANTS = int(os.environ.get("KERNLOOM_MUTANTS", 8))
 # The quicker a kernel is proved, the more often it comes.
 KERNELS = ["ascon-aead128-m3-small", "ascon-aead128-m3-balanced", "network-sort-16-m4"] * 3
 KERNELS += ["magma-m3-balanced", "bubble-sort-m3-fast", "ascon-aead128-m3-small", "network-sort-16-m4"]
 
 
-@pytest.mark.parametrize("seed", range(MUTANTS))
+@pytest.mark.parametrize("seed", [thorough(n) if n == 6 else n for n in range(1, MUTANTS + 1)])  # 6 takes longest
 def test_no_mutation_that_changes_a_result_is_proved(seed, tmp_path, record_property):
     mutant(KERNELS[seed % len(KERNELS)], folder := tmp_path / "kernel", seed)
     is_wrong, report = changes_a_result(folder), kernloom.prove(folder)
@@ -29,6 +29,7 @@ def test_no_mutation_that_changes_a_result_is_proved(seed, tmp_path, record_prop
     assert not (is_wrong and report.ok)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(MUTANTS // 40 + 2))
 def test_a_fault_on_one_value_in_2_to_the_32_is_refuted(seed, tmp_path, record_property):
     kernel = ["ascon-aead128-m3-balanced", "magma-m3-balanced", "ascon-aead128-m3-small"][seed % 3]

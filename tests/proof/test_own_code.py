@@ -82,6 +82,7 @@ def network_in_c(comparators):
     return f"{exchange}\nvoid p_sort(int32_t *d) {{ int32_t a, b; {' '.join(f'X({i}, {j})' for i, j in comparators)} }}"
 
 
+@pytest.mark.thorough
 def test_another_network_is_proved_from_its_comparators(by_hand):
     require("arm-none-eabi-gcc")
     insertion = [(j, j + 1) for i in range(9) for j in range(i, -1, -1)]

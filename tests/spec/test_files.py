@@ -5,7 +5,9 @@ import sys
 import pytest
 
 import kernloom
+from kernloom.generation.output.manifest import read_manifest
 from kernloom.spec.loader import load_spec
+from support.tools import ROOT
 
 SPEC = '''"""Müller's café cipher."""
 from kernloom.spec import *
@@ -13,6 +15,7 @@ from kernloom.spec import *
 def f(out):
     out[0] = 1
 '''
+KOI8_SPEC = "# coding: koi8-r\n" + SPEC.replace("Müller's café", "Шифр")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -28,8 +31,19 @@ def test_encodings_and_line_ends(encoding, newline, tmp_path):
 
 
 def test_a_declared_encoding_is_followed(tmp_path):
-    (tmp_path / "mine.py").write_text("# coding: koi8-r\n" + SPEC.replace("Müller's café", "Шифр"), "koi8-r")
+    (tmp_path / "mine.py").write_text(KOI8_SPEC, "koi8-r")
     assert load_spec(tmp_path / "mine.py").title == "Шифр cipher"
+
+
+def test_what_release_0_1_0_stored_for_a_declared_encoding_still_fits(tmp_path):
+    spec, schedule = tmp_path / "mine.py", ROOT / "tests/stored/koi8-r-schedule-0.1.0.json"
+    spec.write_text(KOI8_SPEC, "koi8-r")
+    kernloom.generate(spec, tmp_path / "out", schedule=schedule, verify=False)
+    (entry,) = read_manifest(tmp_path / "out").specs
+    assert entry.sha256 == "370c42f2afcab7f47307a33fbfa4fefdd327b884577720f97b4257f7e55ea1fd"  # as 0.1.0 wrote it
+    spec.write_text(KOI8_SPEC.replace("Шифр", "Ключ"), "koi8-r")
+    with pytest.raises(kernloom.KernloomError, match="mine has changed since"):
+        kernloom.generate(spec, tmp_path / "out", schedule=schedule, verify=False)
 
 
 def test_a_spec_does_not_hide_the_standard_library(tmp_path, monkeypatch):

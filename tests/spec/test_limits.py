@@ -22,7 +22,7 @@ SAMPLES = {
 @pytest.fixture(autouse=True)
 def low_limit(monkeypatch):
     monkeypatch.setattr("kernloom.ir.limits.MOST_OPERATIONS", 3000)
-    monkeypatch.setattr("kernloom.ir.limits._TURNS", 3000)
+    monkeypatch.setattr("kernloom.ir.limits._ITERATIONS", 3000)
 
 
 def refusal(path, tmp_path, **settings):

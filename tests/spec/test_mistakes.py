@@ -17,7 +17,7 @@ HEAD = "@export(out=Output(8), x=Input(8), n=Length())\ndef f(out, x, n):\n    a
 HEAD += "    out.store(u64(0))\n"
 
 IN_A_FUNCTION = {
-    "u32 meets u64": "out.write(a ^ u64(b))  # !",
+    "cannot combine u32 with u64": "out.write(a ^ u64(b))  # !",
     "does not fit in a u32": "out.write(a + (1 << 32))  # !",
     "shifts by 0 to 31": "out.write(a << 32)  # !",
     "cannot see a run-time condition": "if n == 0:  # !\n    pass",
@@ -33,7 +33,6 @@ IN_A_FUNCTION = {
     "outside S, of 2 words": "State('S', [a, b])[2]  # !",
     "outside T, of 2 entries": "Table('T', u8, [1, 2])[2]  # !",
     "outside out, of 8 bytes": "out.store(a, 5)  # !",
-    "not available for u64": "out.write(u64(a) * u64(b))  # !",
     "power of two": "for i in count(n, unroll=3):  # !\n    out[0] = 1",
     "NameError": "out.write(c)  # !",
     "never closed": "out.write((a  # !",
@@ -62,8 +61,8 @@ IN_A_FUNCTION = {
     "one constant or more": "Table('T', u32, [a])  # !",
     "outside U, of 2 entries": "out[0] = Table('U', u8, [1, 2])[a]  # !",
     "outside x, of 8 bytes": "for i in count(n):\n    out[0] = x[i]  # !",
-    "when() heads a `for`": "if when(n == 0):  # !\n    pass",
-    "count() heads a `for`": "with count(4):  # !\n    pass",
+    "when() belongs in a `for`": "if when(n == 0):  # !\n    pass",
+    "count() belongs in a `for`": "with count(4):  # !\n    pass",
     "only counts up": "reversed(count(4))  # !",
     "between bounds from 0": "count(-1)  # !",
     "ints of at least 1": "count(4, unroll=2.0)  # !",
@@ -72,6 +71,14 @@ IN_A_FUNCTION = {
 }
 
 GOOD = "@export(out=Output(1, may_equal='x'), x=Input(1))\ndef f(out, x): out[0] = x[0] + 1\n"
+
+STREAM = (
+    "C = Context('c', 4)\n@export(x=Input('n'), n=Length())\ndef f(x, n): pass\n"
+    "@export(c=Creates(C))\ndef start(c): c[0] = 0\n"
+    "@export(c=Updates(C), x=Input('n'), n=Length())\ndef update(c, x, n): pass\n"
+    "@export(c=Wipes(C))\ndef finish(c): pass\n"
+    "streaming(f, start, update, finish)"
+)
 
 AT_THE_TOP = {
     "declare exactly those": "@export(x=Input(4))  # !\ndef f(y): pass",
@@ -100,13 +107,17 @@ AT_THE_TOP = {
     "a result depends on it": "@export(out=Output(1))\ndef f(out):\n    out[0] ^= 1  # !",
     "other results": "turns = iter(range(99))\n@export(out=Output(1))  # !\ndef f(out): out[0] = next(turns)",
     "but it has 'x'": GOOD + "known_answer(f, x='0x01', gives={'out': '02'})  # !",
-    "no whole number of bytes": GOOD + "known_answer(f, x='1', gives={'out': '02'})  # !",
+    "not a whole number of bytes": GOOD + "known_answer(f, x='1', gives={'out': '02'})  # !",
     "x is a buffer": GOOD + "known_answer(f, x=1, gives={'out': '02'})  # !",
     "does not fit in a u8": GOOD + "known_answer(f, x=[257], gives={'out': [2]})  # !",
     "names each output": GOOD + "known_answer(f, x='01', gives='02')  # !",
     "out is misplaced": GOOD + "known_answer(f, x='01', out='02', gives={})  # !",
     "label": GOOD + "benchmark(f, 16)  # !",
     "the size of key": GOOD + "sizes(key='16')  # !",
+    "most= is an int from 2^17": "Length(most=256)  # !",
+    "needs the same most=": STREAM.replace("Length())\ndef f", "Length(most=2**35))\ndef f") + "  # !",
+    "outside c, of 4 bytes": STREAM.replace("c[0] = 0", "c[0] = c[1] = 0  # !"),
+    "finish returns a value": STREAM.replace("C))\ndef finish(c): pass", "C))  # !\ndef finish(c): return i32(0)"),
 }
 
 BROKEN_PROMISES = {

@@ -3,8 +3,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 import kernloom
 from support.block_ciphers import expect_the_modes
-from support.kernels import Built
-from support.tools import EVERYTHING, cli, sample, vector_file
+from support.kernels import Built, modelled_cycles
+from support.tools import cli, sample, vector_file
 
 pytestmark = pytest.mark.slow
 KERNELS = [
@@ -33,10 +33,11 @@ def test_botans_files_pass(generated):
 
 @pytest.mark.parametrize(("bits", "cpu", "preset", "settings"), sample(KERNELS, 1, 2))
 def test_the_block_functions_are_proved(bits, cpu, preset, settings, generated):
-    functions = [] if EVERYTHING else ["ecb_encrypt", "ecb_decrypt"]
+    functions = ["ecb_encrypt", "ecb_decrypt"]
     assert kernloom.prove(generated(f"aes{bits}", cpu, preset, **settings), functions=functions).ok
 
 
+@pytest.mark.thorough
 def test_fixslicing_is_proved_equal_to_the_standards_form(generated):
     done = cli("prove", generated("aes128"), "--reference", "--function", "aes128_cbc_encrypt")
     assert done.returncode == 0 and "aes128_cbc_encrypt" in done.stdout and "ecb_encrypt" not in done.stdout
@@ -55,3 +56,8 @@ def test_only_the_reference_shows_a_knob_that_is_rarely_wrong(write_spec, tmp_pa
     assert verdicts == ["proved", "refuted"]
     with pytest.raises(kernloom.KernloomError, match="twice"):
         kernloom.prove(tmp_path / "out", functions=["thrice"])
+
+
+@pytest.mark.thorough
+def test_the_key_schedule_keeps_its_cycles():
+    assert modelled_cycles("aes128", "init", {})[0] <= 3325

@@ -30,13 +30,14 @@ def test_it_equals_openssl(bits, generated):
     expect_the_modes(Built(generated(f"aria{bits}", *KERNELS[bits])), bits // 8, openssl)
 
 
-def test_without_tables_it_is_constant_time(generated):
-    folder = generated("aria128", tables="none")
-    key, text = bytes(range(16)), bytes(16)
-    Built(folder).expect("ecb_encrypt", {"out": openssl("ecb", key, b"", text)}, key=key, in_=text)
-    assert "cortex-m3: constant time" in (folder / "aria128.h").read_text()
+@pytest.mark.parametrize(("bits", "lanes"), sample([(128, 1), (192, 1), (256, 2)], 2))
+def test_without_tables_it_is_constant_time(bits, lanes, generated):
+    folder = generated(f"aria{bits}", tables="none", interleave=lanes)
+    expect_the_modes(Built(folder), bits // 8, openssl)
+    assert "cortex-m3: constant time" in (folder / f"aria{bits}.h").read_text()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("bits", "more"), [(128, ["ctr.vec"]), (192, []), (256, ["cbc.vec"])])
 def test_botans_files_pass(bits, more, generated):
     files = [vector_file(f"aria/{name}") for name in ("aria.vec", *more)]
@@ -44,13 +45,24 @@ def test_botans_files_pass(bits, more, generated):
     assert report.ok and all(file.passed == file.run > 0 for file in report.vectors)
 
 
-@pytest.mark.parametrize("bits", sample(list(KERNELS), 0, 2))
+@pytest.mark.parametrize("bits", sample(list(KERNELS), 0))
 def test_it_is_proved(bits, generated):
     folder = generated(f"aria{bits}", *KERNELS[bits])
     assert kernloom.prove(folder, secondary=False, functions=[] if bits == 128 else ["ecb_encrypt"]).ok
 
 
 # Modelled cycles are exact, so these are today's figures: a change that worsens one has to say so here.
-@pytest.mark.parametrize(("spec", "most"), sample([("aria128", 908), ("aria192", 1048), ("aria256", 1191)], 0))
+@pytest.mark.parametrize(("spec", "most"), sample([("aria128", 904), ("aria192", 1044), ("aria256", 1184)], 0))
 def test_a_block_keeps_its_cycles(spec, most):
     assert modelled_cycles(spec, "ecb_encrypt", {"blocks": 1})[0] <= most
+
+
+@pytest.mark.thorough
+def test_the_key_schedule_keeps_its_cycles():
+    assert modelled_cycles("aria128", "init", {})[0] <= 692
+
+
+@pytest.mark.parametrize(("lanes", "most"), sample([(1, 274), (2, 168)], 0))
+def test_without_tables_ctr_keeps_its_cycles(lanes, most):
+    some, more = modelled_cycles("aria128", "ctr", {"length": 64}, {"length": 128}, tables="none", interleave=lanes)
+    assert (more - some) / 64 <= most

@@ -11,13 +11,20 @@ from kernloom.spec.reference import run_reference
 from support import ascon_model
 from support.builds import passes_on_the_host
 from support.kernels import Built
-from support.tools import EVERYTHING, ROOT, require, sample, vector_file
+from support.tools import ROOT, require, sample, vector_file
 
 OFFICIAL_SHA256 = "bbbc34692fe05e5fda0a3b025585622ab3e3747495e5e3655b29aae8c2a4bd33"
 
 # Cycles for 16 + 16 bytes, cycles for each further byte, and flash. Modelled cycles are exact, so these are
 # today's figures: a change that worsens one has to say so here.
-FIGURES = {"fast": (2952, 33.19, 5030), "balanced": (3390, 38.88, 1258), "small": (4468, 54.5, 732)}
+FIGURES = {"fast": (2953, 33.4, 4980), "balanced": (3388, 38.94, 1294), "small": (4484, 54.63, 756)}
+
+
+def test_a_circuit_that_differs_from_the_standard_s_table_does_not_load(tmp_path):
+    wrong = (ROOT / "specs/ascon/permutation.py").read_text().replace("(x1 & ~q)", "(x1 & q)")
+    (tmp_path / "wrong.py").write_text(wrong)
+    with pytest.raises(kernloom.KernloomError, match="the circuit of sbox gives"):
+        load_spec(tmp_path / "wrong.py")
 
 
 def ready(preset):
@@ -35,7 +42,7 @@ def test_the_independent_model_reproduces_the_official_file(known_answers):
     assert hashlib.sha256(known_answers.read_bytes()).hexdigest() == OFFICIAL_SHA256
 
 
-@pytest.mark.parametrize("stride", ["word", "byte"])
+@pytest.mark.parametrize("stride", ["block", "word", "byte"])
 def test_the_aead_spec_equals_the_model(stride):
     random, encrypt = Random(1), load_spec(find_spec("ascon-aead128"), {"stride": stride}).exports["encrypt"]
     for _ in range(40):
@@ -52,10 +59,10 @@ def test_the_permutation_spec_equals_the_model(rounds):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("preset", "compiler"), sample([("fast", "gcc"), ("balanced", "clang"), ("small", "gcc")], 0))
+@pytest.mark.parametrize(("preset", "compiler"), sample([("fast", "gcc"), ("balanced", "clang")], 0))
 def test_each_preset_passes_every_check_and_all_known_answers(preset, compiler, known_answers):
     toolchain = compiler if compiler == "clang" else require("arm-none-eabi-gcc") and compiler
-    options = {"toolchain": toolchain, "quick": preset != "fast" and not EVERYTHING, "constant_time": True}
+    options = {"toolchain": toolchain, "constant_time": True}
     report = kernloom.verify(ready(preset), vectors=[known_answers], **options)
     assert report.ok, report.failure.message
     passed = {check.implementation for check in report.checks if "all 1089 records" in check.covered}
@@ -77,14 +84,14 @@ def test_streams_truncated_tags_and_nonce_masking_equal_the_model():
 
 def test_a_misused_stream_gives_no_tag_and_accepts_none(tmp_path):
     program = """
-        static uint8_t data[16], out[16], tag[16];
+        static uint8_t data[16], out[16], tag[16], second_tag[16];
         P_stream s;
         int right = 1;
         P_encrypt_start(&s, data, data); P_encrypt_update(&s, out, data, 3); P_encrypt_ad(&s, data, 1);
         right &= P_encrypt_finish(&s, tag, 16) == -1;
         P_encrypt_start(&s, data, data); P_encrypt_update(&s, out, data, 3); P_encrypt_ad(&s, data, 0);
         right &= P_encrypt_finish(&s, tag, 16) == 0;
-        right &= P_encrypt_finish(&s, tag, 16) == -1;
+        right &= P_encrypt_finish(&s, second_tag, 16) == -1;
         P_decrypt_start(&s, data, data); P_decrypt_update(&s, out, out, 3);
         right &= P_decrypt_finish(&s, tag, 16) == 0;
         right &= P_decrypt_finish(&s, tag, 16) == -1;

@@ -5,11 +5,11 @@ import ascon
 import pytest
 
 import kernloom
+from kernloom.check.vectors.reading import read_files
+from kernloom.check.vectors.selection import select, spec_agrees
+from kernloom.check.vectors.siblings import siblings_for
 from kernloom.spec.loader import find_spec, load_spec
 from kernloom.spec.reference import run_reference
-from kernloom.vectors.reading import read_files
-from kernloom.vectors.selection import select, spec_agrees
-from kernloom.vectors.siblings import siblings_for
 from support import ascon_model
 from support.ascon_files import ASCON_FOLDERS, files_in
 from support.builds import passes_on_the_host
@@ -41,7 +41,7 @@ def loaded(name, **settings):
     return load_spec(find_spec(name), settings)
 
 
-@pytest.mark.parametrize("stride", ["word", "byte"])
+@pytest.mark.parametrize("stride", ["block", "word", "byte"])
 @pytest.mark.parametrize("name", INDEPENDENT)
 def test_each_spec_equals_an_independent_implementation(name, stride):
     export, random = next(iter(loaded(f"ascon-{name}", stride=stride).exports.values())), Random(name + stride)
@@ -70,7 +70,7 @@ def test_a_file_for_another_sponge_names_it():
     assert sibling.advice == "The file would pass with ascon-hasha-v12 --set interface=bi32"
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("name", "preset", "functions"),
     [
@@ -98,7 +98,7 @@ def test_a_kernel_and_its_ebacs_functions_pass_the_quick_check(name, preset, fun
     assert (folder / f"crypto_{operation}/ascon{name.replace('-', '')}/kernloom/{operation}.c").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_prf_and_its_stream_are_proved(generated):
     report = kernloom.prove(generated("ascon-prf-v13"))
     assert report.verdict == "proved", report.proofs[0].reason

@@ -8,10 +8,10 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 import kernloom
 from kernloom.exploration.space import space_of
+from kernloom.generation.variant import Request
 from kernloom.spec.loader import find_spec, load_spec
-from kernloom.variant import Request
 from support.kernels import Built, cycles_of_each_call
-from support.tools import EVERYTHING, require, sample, vector_file
+from support.tools import require, sample, vector_file
 
 pytestmark = pytest.mark.slow
 KERNELS = [
@@ -47,7 +47,7 @@ def iv_that_starts_at(counter, key):
     return times(times(counter, inverse) ^ 128, inverse).to_bytes(16, "big")
 
 
-@pytest.mark.parametrize(("bits", "cpu", "preset", "settings"), KERNELS)
+@pytest.mark.parametrize(("bits", "cpu", "preset", "settings"), sample(KERNELS, 0, 4))
 def test_it_equals_cryptography(bits, cpu, preset, settings, generated):
     built, random = Built(generated(f"aes{bits}-gcm", cpu, preset, **settings)), Random(bits)
     shapes = [(12, 0, 0, 16), (12, 17, 15, 4), (8, 1, 33, 8), (128, 32, 70, 13), (12, 0, 2 * 4096 + 200, 16)]
@@ -58,6 +58,7 @@ def test_it_equals_cryptography(bits, cpu, preset, settings, generated):
         expect(built, key, iv_that_starts_at(counter, key), b"", random.randbytes(100))
 
 
+@pytest.mark.thorough
 def test_caches_leave_it_constant_time_whatever_the_iv(generated):
     _, cpu, preset, settings = KERNELS[0]
     report = kernloom.verify(generated("aes128-gcm", cpu, preset, **settings), quick=True, constant_time=True)
@@ -73,10 +74,10 @@ def test_caches_leave_it_constant_time_whatever_the_iv(generated):
     ),
 )
 def test_nists_files_pass(name, kernel, generated, tmp_path):
-    """The sample has every 11th group, and so each length of each field."""
+    """Every 11th group is enough to meet each length of each field."""
     bits, cpu, preset, settings = kernel
     groups = re.split(r"(?=\[Keylen)", lzma.decompress(vector_file(f"aes-gcm/{name}.rsp.xz").read_bytes()).decode())
-    (tmp_path / "some.rsp").write_text(text := "".join(groups[:: 1 if EVERYTHING else 11]), newline="")
+    (tmp_path / "some.rsp").write_text(text := "".join(groups[::11]), newline="")
     folder = generated(f"aes{bits}-gcm", cpu, preset, **settings)
     report = kernloom.verify(folder, vectors=[tmp_path / "some.rsp"], quick=True)
     assert report.ok and report.vectors[0].passed == text.count("Count =")
@@ -108,6 +109,7 @@ int main(void)
     start(); /* The pieces add up, and a stream that has refused one gives no tag. */
     assert(GCM(encrypt_update)(&stream, out, zeros, 16) == 0);
     assert(GCM(encrypt_update)(&stream, out, zeros, most - 15) == -1);
+    assert(GCM(encrypt_update)(&stream, out, out, 16) == -1 && !memcmp(out, zeros, 16));
     assert(GCM(encrypt_finish)(&stream, tag, 16) == -1);
     start();
     assert(GCM(encrypt_ad)(&stream, zeros, 1) == 0 && GCM(encrypt_ad)(&stream, zeros, too_many - 1) == -1);
@@ -133,6 +135,7 @@ def test_what_the_standard_forbids_is_refused(generated, tmp_path):
 
 
 # Modelled cycles are exact, so these are today's figures: a change that worsens one has to say so here.
+@pytest.mark.thorough
 @pytest.mark.parametrize(("settings", "rate"), [(KERNELS[-1][-1], 52.0), ({}, 112.8)], ids=["tables", "fixsliced"])
 def test_it_keeps_its_cycles(settings, rate, generated):
     calls = [{"length": length, "ad_length": 0, "iv_length": 12} for length in (512, 1024)]

@@ -6,10 +6,12 @@ import pytest
 
 import kernloom
 from support.kernels import Built, cycles_of_one_call
-from support.tools import EVERYTHING
+from support.tools import thorough
+
+pytestmark = pytest.mark.usefixtures("general_rules")
 
 SPEC = """
-    from parts import ghash
+    from specs.aes import ghash
 
     KEY = Context("key", ghash.KEY_BYTES)
 
@@ -47,7 +49,7 @@ def test_the_model_gives_the_hash_of_the_second_case_of_the_gcm_paper():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cpu", CPUS + ["cortex-m3", "cortex-m7", "cortex-m33", "rv32i-zbkb"] * EVERYTHING)
+@pytest.mark.parametrize("cpu", [*CPUS, *map(thorough, ["cortex-m3", "cortex-m7", "cortex-m33", "rv32i-zbkb"])])
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_equals_the_definition(form, cpu, write_spec, tmp_path):
     built, random = Built(write_spec(SPEC), tmp_path / "out", cpu=cpu, ghash=form), Random(0)
@@ -59,7 +61,7 @@ def test_each_form_equals_the_definition(form, cpu, write_spec, tmp_path):
         assert two - one <= 16 * MOST_CYCLES_A_BYTE[form]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(("form", "cpu"), [("multiply", "cortex-m3"), ("table4", "cortex-m4")])
 def test_it_is_proved(form, cpu, write_spec, tmp_path):
     kernloom.generate(write_spec(SPEC), tmp_path / "out", cpu=cpu, settings={"ghash": form}, verify=False)

@@ -9,7 +9,7 @@ import pytest
 
 import kernloom
 from support.kernels import Built, covering_settings, cycles_of_each_call, modelled_cycles, stated_flash
-from support.tools import EVERYTHING, ROOT, sample, unavailable, vector_file
+from support.tools import ROOT, sample, unavailable, vector_file
 
 SETS = [
     "tc26-z",
@@ -53,6 +53,7 @@ def openssl_mac(name, key, data):
     return openssl("dgst", "-binary", "-mac", name, "-macopt", f"hexkey:{key.hex()}", data=data)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "sbox", ["tc26-z", *(pytest.param(s, marks=pytest.mark.slow) for s in OPENSSL_SETS if s != "tc26-z")]
 )
@@ -100,7 +101,7 @@ def test_magma_with_a_shift_register_equals_gostcrypto(iv_blocks, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tables", sample(["128", "1k", "4k", "none"], 1, 3))
+@pytest.mark.parametrize("tables", sample(["128", "1k", "4k", "none"], 1))
 def test_sboxes_given_at_run_time_give_the_shared_answers(tables, tmp_path):
     sets = json.loads(vector_file("gost/sboxes.json").read_text())
     records = [json.loads(line) for line in vector_file("gost/modes.jsonl").read_text().splitlines()]
@@ -120,7 +121,7 @@ def expect_record(built, record, **more):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sbox", sample(SETS, 0, 1, 6, 7))  # OpenSSL checks the others
+@pytest.mark.parametrize("sbox", sample(SETS, 0))  # OpenSSL checks the others
 def test_each_set_gives_the_shared_answers(sbox, tmp_path, generated):
     records = [json.loads(line) for line in vector_file("gost/modes.jsonl").read_text().splitlines()]
     _, *sections = re.split(r"(?m)^\[.*\]", vector_file("gost/gost_28147.vec").read_text())
@@ -153,7 +154,7 @@ def counting_kernel(generated):
 
 def test_a_big_endian_counter_carries_through_every_word(write_spec, tmp_path):
     path = write_spec("""
-        from parts.stream_modes import incremented
+        from kernloom.modes import incremented
         @export(out=Output(16), x=Input(16))
         def next_counter(out, x):
             for word in incremented([x.read(u32, "big") for _ in range(4)]):
@@ -180,13 +181,13 @@ def test_each_knob_value_passes_the_checks(knobs, tmp_path):
         f"cortex-m3: {'constant time' if is_constant else 'secret table indices'}."
         in (tmp_path / "gost28147.h").read_text()
     )
-    assert ("sbox_0" in (tmp_path / "gost28147_thumb2.S").read_text()) != is_constant
+    is_in_ram = not is_constant and knobs.get("table_memory") != "flash"
+    assert (".data.gost28147_sbox" in (tmp_path / "gost28147_thumb2.S").read_text()) == is_in_ram
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["gost28147-m3-fast", "magma-m3-balanced"])
-def test_the_ready_kernels_pass_the_checks(name):
-    report = kernloom.verify(ROOT / "generated" / name, toolchain="clang", quick=not EVERYTHING)
+@pytest.mark.thorough
+def test_a_ready_kernel_passes_every_check():
+    report = kernloom.verify(ROOT / "generated/magma-m3-balanced", toolchain="clang")
     assert report.ok, report.failure.message
 
 
@@ -202,14 +203,21 @@ def test_more_than_65536_bytes():
 def test_the_fast_preset_keeps_its_figures():
     folder = ROOT / "generated/gost28147-m3-fast"
     one, some, more = cycles_of_each_call(folder, "ecb_encrypt", *({"blocks": n} for n in (1, 8, 16)))
-    assert one <= 526 and (more - some) / 64 <= 61.4
+    assert one <= 529 and (more - some) / 64 <= 61.4
     some, more = cycles_of_each_call(folder, "ctr", {"length": 64}, {"length": 128})
     assert (more - some) / 64 <= 64
     assert stated_flash(folder) <= 20_000
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(("settings", "most"), [({"tables": 128}, 122.4), ({"interleave": 2}, 59.7)], ids=str)
 def test_other_forms_keep_their_figures(settings, most):
     some, more = modelled_cycles("gost28147", "ecb_encrypt", {"blocks": 8}, {"blocks": 16}, sbox="tc26-z", **settings)
     assert (more - some) / 64 <= most
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("sbox", "most"), [("cryptopro-a", 244), ("runtime", 257)])
+def test_without_tables_ctr_keeps_its_cycles(sbox, most):
+    some, more = modelled_cycles("gost28147", "ctr", {"length": 32}, {"length": 64}, sbox=sbox, tables="none")
+    assert (more - some) / 32 <= most

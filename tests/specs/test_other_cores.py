@@ -11,11 +11,11 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "cpu", "short", "rate"),
     [
-        ("ascon-aead128", "cortex-m0plus", 7301, 77.44),
-        ("ascon-aead128", "rv32i", 5657, 59.19),
-        ("ascon-128-v12", "cortex-m3", 3328, 47.88),
-        ("ascon-hash256", "cortex-m3", 5308, 82.75),
-        ("ascon-hash256", "cortex-m0plus", 13982, 218.38),
+        ("ascon-aead128", "cortex-m0plus", 7128, 75.5),
+        ("ascon-aead128", "rv32i", 5667, 59.13),
+        ("ascon-128-v12", "cortex-m3", 3350, 48.38),
+        ("ascon-hash256", "cortex-m3", 5335, 83.25),
+        ("ascon-hash256", "cortex-m0plus", 13617, 212.5),
     ],
 )
 def test_ascon_keeps_its_figures(spec, cpu, short, rate, generated):
@@ -25,6 +25,13 @@ def test_ascon_keeps_its_figures(spec, cpu, short, rate, generated):
     assert cycles[0] <= short and (cycles[2] - cycles[1]) / 64 <= rate
 
 
+def test_balanced_ascon_is_small_and_fast_on_rv32i(generated):
+    folder, calls = generated("ascon-aead128", "rv32i", "balanced"), ({"length": n, "ad_length": 0} for n in (64, 128))
+    short, long = cycles_of_each_call(folder, "encrypt", *calls)
+    assert (long - short) / 64 <= 60.5 and "Flash: 2156 bytes" in next(folder.glob("*.S")).read_text()
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize(("cpu", "rate"), [("cortex-m0plus", 107.5), ("rv32i", 89.5)])
 def test_gost_keeps_its_figures(cpu, rate, generated):
     short, long = cycles_of_each_call(generated("gost28147", cpu, "fast"), "ecb_encrypt", {"blocks": 8}, {"blocks": 16})

@@ -3,13 +3,13 @@ from random import Random
 import pytest
 
 import kernloom
+from kernloom.check.vectors.reading import read_files
+from kernloom.check.vectors.selection import select, spec_agrees
 from kernloom.spec.loader import find_spec, load_spec
 from kernloom.spec.reference import run_reference
-from kernloom.vectors.reading import read_files
-from kernloom.vectors.selection import select, spec_agrees
 from support.kernels import Built
 from support.lightweight_models import MODELS, ctr, ecb
-from support.tools import EVERYTHING, sample, vector_file
+from support.tools import sample, vector_file
 
 BUILDS = [
     ("present128", "cortex-m3", "small"),
@@ -41,8 +41,8 @@ def test_a_microcontroller_agrees_with_the_model(spec, cpu, preset, generated):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not EVERYTHING, reason="each proof takes 10 to 35 seconds")
-@pytest.mark.parametrize(("spec", "cpu", "preset"), BUILDS)
+@pytest.mark.thorough
+@pytest.mark.parametrize(("spec", "cpu", "preset"), [BUILDS[0], *BUILDS[2:]])  # the second takes twice as long
 def test_it_is_proved(spec, cpu, preset, generated):
     assert kernloom.prove(generated(spec, cpu, preset)).ok
 

@@ -12,7 +12,7 @@ def test_the_model_gives_the_designers_answer():
     assert sealed.hex() == "841e8638a256a8011ff960d280a830155e089b923cca5b3c"
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("rounds", "cpu", "preset"),
     [(5, "cortex-m3", "small"), (6, "cortex-m0plus", "small"), (7, "cortex-m3", "fast"), (7, "rv32i", "fast")],
@@ -34,14 +34,14 @@ def test_every_mode_agrees_with_the_model(rounds, cpu, preset, generated):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("cpu", "cycles"), [("cortex-m3", (1076, 1325)), ("rv32i", (1977, 2598))])
+@pytest.mark.parametrize(("cpu", "cycles"), [("cortex-m3", (1082, 1332)), ("rv32i", (1987, 2579))])
 def test_cycles_of_one_block(cpu, cycles, generated):
     """The best hand-written code encrypts in 1,540 and 2,607."""
     folder = generated("speedy7", cpu, "fast")
     assert tuple(cycles_of_one_call(folder, name, blocks=1) for name in ("ecb_encrypt", "ecb_decrypt")) == cycles
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_it_is_proved(generated):
     assert kernloom.prove(generated("speedy5")).ok
 

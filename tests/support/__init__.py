@@ -1,1 +1,1 @@
-"""What several test files share."""
+"""Helpers and independent models that several test files share."""

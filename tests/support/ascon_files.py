@@ -1,4 +1,4 @@
-"""Which spec and parameters each folder of the designers' and NIST's vector files is for."""
+"""Maps each folder of the designers' and NIST's vector files to its spec and parameters."""
 
 from kernloom.spec.loader import built_in_specs
 from support.tools import vector_file

@@ -10,7 +10,7 @@ def permute(state, rounds):
         state[2] ^= (15 - r) << 4 | r
         substituted = [0] * 5
         for value, image in enumerate(SBOX):
-            columns = ONES  # that hold this value
+            columns = ONES  # becomes the mask of the columns that hold this value
             for i, word in enumerate(state):
                 columns &= word if value >> (4 - i) & 1 else ~word
             for i in range(5):

@@ -1,4 +1,4 @@
-"""Holds a 128-bit block cipher's modes against another implementation."""
+"""Checks a 128-bit block cipher's modes against another implementation."""
 
 from random import Random
 
@@ -7,7 +7,7 @@ COUNTERS = [2**8 - 2, 2**16 - 1, 2**32 - 2, 2**64 - 3, 2**128 - 2]
 
 
 def expect_the_modes(built, key_bytes, encrypt):
-    """`encrypt(mode, key, iv, text)` is the other implementation."""
+    """Checks ECB, CBC and CTR against `encrypt(mode, key, iv, text)`, which is the other implementation."""
     random = Random(key_bytes)
     for blocks in (1, 2, 5):
         key, iv, text = random.randbytes(key_bytes), random.randbytes(16), random.randbytes(16 * blocks)

@@ -1,10 +1,17 @@
-"""Generated folders in builds that Kernloom has no part in."""
+"""Builds generated folders with a plain compiler command, as a user's project would."""
 
 import subprocess
 
+from kernloom.run.image import build_images
 from support.tools import require, run
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wcast-align", "-Werror"]
+
+
+def build_image(toolchain, cpu, sources, flags, keep):
+    (image,) = build_images(toolchain, cpu, sources, flags, [keep])
+    image.require(keep)
+    return image
 
 
 def sources(*folders):
@@ -16,7 +23,7 @@ def prefixes(folder):
 
 
 def passes_on_the_host(folder, build_folder, main_body=None):
-    """Under the sanitizers. By default the program runs the self-tests."""
+    """Builds and runs a folder on the host under the sanitizers. By default, `main` runs the self-tests."""
     main = build_folder / "main.c"
     body = main_body or f"return {' || '.join(f'{prefix}_selftest()' for prefix in prefixes(folder))};"
     includes = "".join(f'#include "{folder / prefix}.h"\n' * 2 for prefix in prefixes(folder))

@@ -1,4 +1,4 @@
-"""The least that a consumer project needs to run on a Cortex-M4 in QEMU, and the snippets of the manual."""
+"""A minimal firmware project that runs on a Cortex-M4 in QEMU, and access to the manual's build snippets."""
 
 import re
 import subprocess
@@ -25,7 +25,7 @@ def write(folder, files):
 
 
 def write_firmware(folder, *prefixes):
-    """Its status is 0 if every self-test passes."""
+    """Writes a project that exits with status 0 if every self-test passes."""
     includes = "".join(f'#include "{prefix}.h"\n' for prefix in prefixes)
     main = f"{includes}int main(void) {{ return {' || '.join(f'{prefix}_selftest()' for prefix in prefixes)}; }}\n"
     write(folder, {"main.c": main, "startup.c": STARTUP, "link.ld": LINKER_SCRIPT})

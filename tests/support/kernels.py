@@ -4,19 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import kernloom
-from kernloom.boards.description import find_board
-from kernloom.boards.wait_states import cycles_of_each
-from kernloom.check.harness import Harness
-from kernloom.check.kernel import on_board, open_kernels
-from kernloom.check.measure import Meter
-from kernloom.check.toolchain import find_toolchain
-from kernloom.output.render import render
-from kernloom.output.simulation import simulate
-from kernloom.spec.cases import benchmark_case, streamed, with_inverses
+from kernloom.generation.board import find_board
+from kernloom.generation.output.render import render
+from kernloom.generation.variant import Request
+from kernloom.generation.wait_states import cycles_of_each
+from kernloom.machine.backend.assembly import simulate
+from kernloom.run.benchmark import Meter
+from kernloom.run.harness import Harness
+from kernloom.run.kernel import on_board, open_kernels
+from kernloom.run.toolchain import find_toolchain
+from kernloom.spec.cases import benchmark_case, case_of, streamed, with_inverses
 from kernloom.spec.model import Benchmark
-from kernloom.spec.records import case_of
-from kernloom.variant import Request
-from support.tools import EVERYTHING
 
 
 def _in_odd_pieces(length):
@@ -25,17 +23,18 @@ def _in_odd_pieces(length):
 
 
 class Built:
-    """A generated kernel, to hold against answers from elsewhere."""
+    """A generated and assembled kernel, to check against independent answers."""
 
     def __init__(self, spec_or_folder, folder=None, preset="balanced", cpu=None, **settings):
         if folder:
             kernloom.generate(spec_or_folder, folder, cpu=cpu, preset=preset, settings=settings, verify=False)
         (kernel,) = open_kernels(folder or spec_or_folder)
         self.spec = kernel.spec
-        self.harnesses = [Harness(each, each.build(find_toolchain(), "-O2")) for each in kernel.implementations]
+        toolchain = find_toolchain(cpu=kernel.implementations[0].core.name)
+        self.harnesses = [Harness(each, each.build(toolchain, "-O2")) for each in kernel.implementations]
 
     def expect(self, function, gives, **inputs):
-        """In assembly and in C, both ways, whole and streamed."""
+        """Checks one answer in assembly and in C, forwards and inverted, in one call and streamed."""
         cases = with_inverses(self.spec, [case_of(self.spec.exports[function], inputs, gives, "an independent answer")])
         for case in [case for case in cases if case.export.streaming]:
             for cut in (_in_odd_pieces, lambda n: [n // 3, n - n // 3]):
@@ -64,7 +63,7 @@ def other_knob_values(spec, **parameters):
 
 
 def cycles_of_each_call(folder, function, *calls, board=None):
-    """As `bench` times them, without all the other calls."""
+    """Times the given calls as `bench` would, without running its other benchmarks."""
     own = open_kernels(folder)[0].implementations[0]
     own = on_board(own, find_board(board)) if board else own
     meter = Meter(Harness(own, own.build(find_toolchain(), "-O3")), board and find_board(board).flash_interface)
@@ -76,7 +75,7 @@ def cycles_of_one_call(folder, function, board=None, **numbers):
 
 
 def modelled_cycles(spec, function, *calls, board=None, timed_on=None, **settings):
-    """Of the `fast` preset on the M3 or a board. It is not assembled, which takes half the time."""
+    """Models the `fast` preset's cycles on the M3 or a board, without assembling it, which halves the time."""
     rendered = render(Request((spec,), Path(), None, "fast", settings, board=board), is_draft=True)
     (variant,), (program,) = rendered.variants, rendered.programs.values()
     cases = [benchmark_case(Benchmark(variant.reference.exports[function], numbers)) for numbers in calls]
@@ -85,22 +84,22 @@ def modelled_cycles(spec, function, *calls, board=None, timed_on=None, **setting
 
 
 def stated_flash(folder):
-    """From the assembly's head, which another test holds against `bench`."""
+    """Returns the flash size from the assembly's header comment, which another test checks against `bench`."""
     return int(re.search(r"Flash:[\s*]+(\d+)", next(folder.glob("*.S")).read_text())[1])
 
 
 def covering_settings(spec, **parameters):
-    """Few sets of knobs among which each value comes once. Each differs from `balanced` in up to three."""
+    """Returns a few sets of knobs that together use every value. Each differs from `balanced` in up to three."""
     pairs = other_knob_values(spec, **parameters)
     count = max(-(-len(pairs) // 3), *Counter(name for name, _ in pairs).values())
     return [dict(pairs[start::count]) for start in range(count)]
 
 
 def distinct_specs():
-    """One of each kind. The others differ from it in a few numbers, as do most of Ascon's from one of these."""
+    """Returns one built-in spec of each kind. The others differ from one of these only in a few numbers."""
     kinds = ("ascon-aead128", "ascon-permutation", "ascon-cxof128", "ascon-mac-v13")
-    names = [name for name in kernloom.catalogue().specs if EVERYTHING or name in kinds or "ascon" not in name]
+    names = [name for name in kernloom.catalogue().specs if name in kinds or not name.startswith(("ascon", "sha3"))]
     firsts = {}
     for name in names:
-        firsts.setdefault(name if EVERYTHING else re.sub(r"\d+", "", name), name)
+        firsts.setdefault(re.sub(r"\d+", "", name), name)
     return list(firsts.values())

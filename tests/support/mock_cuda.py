@@ -8,9 +8,11 @@ import importlib.util
 import re
 from itertools import count
 
-from kernloom.cuda import gpu, kernel, plain, toolkit
-from kernloom.cuda.device import Simulated
-from kernloom.cuda.library import Library
+from kernloom.generation.output.manifest import open_folder
+from kernloom.machine.backend.device import NoGpu
+from kernloom.targets import backend_of
+from kernloom.targets.cuda import backend, gpu, plain, toolkit
+from kernloom.targets.cuda.library import Library, Simulated
 from support.tools import require, unavailable
 
 SECONDS_FOR_A_THREAD = 1e-4
@@ -21,11 +23,17 @@ def require_nvrtc():
         unavailable("the extra `cuda`")
 
 
+def code_in(folder, launch_warps=None):
+    """The code of the one spec in a generated folder."""
+    ((entry, spec),) = open_folder(folder).members
+    return backend_of("cuda").code_in(folder, entry.prefix, spec, ["g++"], launch_warps)
+
+
 def has_a_gpu():
     try:
         with gpu.open_gpu():
             return True
-    except gpu.NoGpu:
+    except NoGpu:
         return False
 
 
@@ -40,7 +48,7 @@ class MockDriver:
         self.failing, self.calls, self.held, self.architectures = {}, [], {}, []
         self._sources, self._clock = {}, 0.0
         monkeypatch.setattr(gpu, "load_driver", lambda: self)
-        for module in (kernel, plain):
+        for module in (backend, plain):
             monkeypatch.setattr(module, "compile_cubin", self._compile)
 
     def _compile(self, source, name, architecture, headers=None):

@@ -41,7 +41,7 @@ class MockBoard:
         address, (control, configuration) = base + offset, RCC[self.name]
         value, elapsed = self.registers[address], self._cycles - self._cleared_at
         return {
-            control: value | (value & 0x0101_0000) << 1 if self._has_crystal else value,  # ready follows on
+            control: value | (value & 0x0101_0000) << 1 if self._has_crystal else value,  # ready = enabled
             configuration: value | (value & 3) << 2,
             USART2: 1 << 7,
             CORE + 0x1000: value | (not self._has_dwt) << 25,
@@ -64,7 +64,7 @@ class MockBoard:
                 emulator.emu_stop()
 
     def clocks(self):
-        """Of the core and of USART2's bus, from what was written."""
+        """Returns the frequencies of the core and of USART2's bus, from the clock registers that were written."""
         configuration = self.registers[RCC[self.name][1]]
         if self.name == "stm32f103":
             source = CRYSTAL if field(configuration, 16, 1) else CRYSTAL // 2

@@ -13,7 +13,7 @@ def _words(*words):
 
 
 def cycles_in_mspdebug(image, addresses, folder):
-    """Of the one instruction at each address."""
+    """Returns the cycles of the single instruction at each address."""
     (folder / "image.elf").write_bytes(image.elf)
     commands = ["prog image.elf", "simio add tracer clock"]
     for address in addresses:

@@ -4,10 +4,10 @@ import re
 import shutil
 from random import Random
 
-from kernloom.check.harness import Failure, Harness
-from kernloom.check.kernel import open_kernels
-from kernloom.check.plan import PLACEMENTS
-from kernloom.check.toolchain import BuildError, find_toolchain
+from kernloom.run.harness import Failure, Harness
+from kernloom.run.kernel import open_kernels
+from kernloom.run.plan import PLACEMENTS
+from kernloom.run.toolchain import BuildError, find_toolchain
 from kernloom.spec.cases import forged, in_two_pieces, random_case
 from support.tools import ROOT
 
@@ -48,7 +48,7 @@ def one_instruction(lines, random):
 
 
 def rare_fault(lines, random):
-    """One bit flips when one word of the state has one value."""
+    """Returns an edit that flips one bit when one word of the state has one particular value."""
     step, places = "", []
     for position, line in enumerate(lines):
         step = line.strip() if line.startswith("    /*") or line.endswith(":") else step
@@ -60,7 +60,7 @@ def rare_fault(lines, random):
 
 
 def mutant(kernel, folder, seed, edit=one_instruction):
-    """A copy with one edit that still assembles, and the number of that line."""
+    """Copies a kernel to `folder` with one edit that still assembles, and returns the number of that line."""
     random, path = Random(seed), next(shutil.copytree(ROOT / "generated" / kernel, folder).glob("*.S"))
     lines = path.read_text().splitlines()
     while True:
@@ -79,15 +79,15 @@ def harness_of(folder):
 
 
 def changes_a_result(folder):
-    """On lengths and data that the prover has not seen."""
+    """Whether the kernel fails a concrete call, on lengths and data that the prover has not seen."""
     harness, random = harness_of(folder), Random(99)
     exports = [export for export in harness.implementation.exports if export.stands_alone]
     try:
-        for turn in range(300):
-            export = exports[turn % len(exports)]
+        for attempt in range(300):
+            export = exports[attempt % len(exports)]
             numbers = {name: random.randrange(random.choice([10, 40, 140])) for name in export.numbers}
             case = random_case(export, numbers, random, is_extreme=random.random() < 0.3, longest_direct=0)
-            for each in [case, *([forged(case, turn % 32)] if export.tag else [])]:
+            for each in [case, *([forged(case, attempt % 32)] if export.tag else [])]:
                 harness.run(each, random.choice(PLACEMENTS))
             if export.streaming:
                 harness.run(in_two_pieces(case))

@@ -6,7 +6,8 @@ from random import Random
 from kernloom.spec import *
 
 SEED = parameter("seed", range(10_000), default=0, help="which program")
-TYPES = [u8, u16, u32, u32, u32, i32, u64, u64]
+DEPTH = parameter("depth", [1, 2], default=2, help="of nested loops and branches")
+TYPES = [u8, u16, u32, u32, u32, u32, u32, u64, u64, i8, i16, i32, i64]
 
 
 def constant(random, type):
@@ -25,6 +26,7 @@ def expression(random, S, type, depth):
     bits, a = type.ir.bits, expression(random, S, type, depth - 1)
     b = expression(random, S, type, random.randrange(depth)) if random.random() < 0.7 else constant(random, type)
     distance, mask = random.randrange(bits), constant(random, type)
+    narrow = random.choice([u16, u32, u32, i16, i32])
     choices = [
         lambda: a ^ b,
         lambda: a ^ b,
@@ -44,9 +46,15 @@ def expression(random, S, type, depth):
         lambda: a ^ Table("box", type, [constant(random, type) for _ in range(8)])[a & 7],
         lambda: a ^ Table("ramp", type, [mask + 3 * i & 2**bits - 1 for i in range(4)])[a & 3],
     ]
-    if bits < 64:
-        choices += [lambda: a * b, lambda: a.ror(type(b)), lambda: a << type(b) ^ b, lambda: a >> type(b) ^ b]
-    return random.choice(choices)()
+    long_ones = [
+        lambda: a * b,
+        lambda: type(saturate(a, narrow)) ^ minimum(maximum(a, mask), b),
+        lambda: a.ror(type(b)),
+        lambda: a << type(b) ^ b,
+        lambda: a >> type(b) ^ b,
+        lambda: type(narrow(a)) * type(narrow(type(b) >> distance)) + type(narrow(~a)) + type(u32(a) & mask % 2**32),
+    ]
+    return random.choice(choices + random.sample(long_ones, 3 if bits < 64 else 2))()
 
 
 def statements(seed, S, data, public, depth):
@@ -100,7 +108,7 @@ def scramble(out, a, message, b, c, length):
     for i in count(length):
         S[0] = S[0].rol(1) ^ S[0].type(message[i])
     for part in range(2):
-        statements(SEED * 7 + part, S, data, length, 2)
+        statements(SEED * 7 + part, S, data, length, DEPTH)
     for i in range(16):
         out.write(u64(S[i % len(S)]) ^ data.load(u64, i % 4 * 8))
 
@@ -113,5 +121,5 @@ def afterwards(out, a, length):
     data = scratch(32)
     for i in count(32):
         data[i] = u8(i)
-    kept = [u32(word) for word in S] + [shared(seed, S, data.copy(), length, 1) for seed in (0, 1)]
+    kept = [u32(word) for word in S] + [shared(seed, S, data.copy(), length, DEPTH - 1) for seed in (0, 1)]
     out.write(u64(S[0]) ^ u64(reduce(lambda x, y: x.ror(1) + y, kept)))

@@ -1,4 +1,4 @@
-"""Cargo, with no network: `cc` comes from Debian's librust-cc-dev, and a Cortex-M's `core` from rust-src."""
+"""Runs Cargo offline: `cc` comes from Debian's librust-cc-dev, and a Cortex-M's `core` from rust-src."""
 
 import functools
 import hashlib
@@ -20,7 +20,7 @@ _BUILTINS = "#![feature(compiler_builtins)]\n#![compiler_builtins]\n#![no_std]\n
 
 @functools.cache
 def _toolchain():
-    """The folder of the first rustc on the path that has the sources of `core`, and its sysroot."""
+    """Returns the folder and the sysroot of the first rustc on the path that has the sources of `core`."""
     for folder in map(Path, os.get_exec_path()):
         if shutil.which("rustc", path=folder) and shutil.which("cargo", path=folder):
             sysroot = Path(run(folder / "rustc", "--print", "sysroot").strip())
@@ -37,7 +37,7 @@ def cargo_command(*arguments):
 
 
 def cargo_environment(*flags, **more):
-    """With a target named, the flags stay away from `cc`, which is then built once for all targets."""
+    """Returns Cargo's environment. Naming a target keeps the flags off `cc`, which is then built only once."""
     folder = _toolchain()[0]
     host = re.search(r"host: (.+)", run(folder / "rustc", "-vV"))[1]
     tools = {
@@ -49,22 +49,22 @@ def cargo_environment(*flags, **more):
     return os.environ | tools | {"CARGO_ENCODED_RUSTFLAGS": "\x1f".join(["-Dwarnings", *flags])} | more
 
 
-def cortex_m_sysroot():
-    """Building `core` takes 20 seconds, so it is kept for each version of rustc."""
+def cortex_m_sysroot(target=TARGET):
+    """Returns a sysroot with `core` for the target. Building one takes 20 seconds, so it is cached per rustc."""
     folder, sysroot = _toolchain()
     version = hashlib.sha256(run(folder / "rustc", "-vV").encode()).hexdigest()[:16]
-    kept = platformdirs.user_cache_path("kernloom-tests", ensure_exists=True) / f"{TARGET}-{version}"
+    kept = platformdirs.user_cache_path("kernloom-tests", ensure_exists=True) / f"{target}-{version}"
     if not kept.exists():
         with tempfile.TemporaryDirectory(dir=kept.parent) as name:
             new = Path(name, "sysroot")
             command = [
                 folder / "rustc",
                 "--crate-type=rlib",
-                f"--target={TARGET}",
+                f"--target={target}",
                 f"--sysroot={new}",
                 "--cap-lints=allow",
             ]
-            command += ["--out-dir", new / "lib/rustlib" / TARGET / "lib", "-Cdebug-assertions=no"]
+            command += ["--out-dir", new / "lib/rustlib" / target / "lib", "-Cdebug-assertions=no"]
             edition = (
                 "2024"
                 if 'edition = "2024"' in (sysroot / _CORE).parents[1].joinpath("Cargo.toml").read_text()

@@ -7,13 +7,18 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-EVERYTHING = bool(os.environ.get("KERNLOOM_EVERYTHING"))  # in place of the samples that keep CI short
 
 
-def sample(everything, *some):
-    """Parameters for a test: those at these places, unless KERNLOOM_EVERYTHING is set."""
-    everything = list(everything)
-    return everything if EVERYTHING else [everything[place] for place in some]
+def sample(values, *everyday):
+    """Returns a test's parameters. Those at these positions always run, and the others only under --all."""
+    return [
+        value if position in everyday else thorough(*value if isinstance(value, tuple) else [value])
+        for position, value in enumerate(values)
+    ]
+
+
+def thorough(*values):
+    return pytest.param(*values, marks=pytest.mark.thorough)
 
 
 def unavailable(tool):

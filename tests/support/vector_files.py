@@ -1,4 +1,4 @@
-"""Writes records in each format of vector file, decorated at random in the ways that must not matter."""
+"""Writes records in each format of vector file, with random variations that a reader must ignore."""
 
 import gzip
 import json
@@ -13,7 +13,7 @@ NAMES = {
 
 
 def random_records(style, random):
-    """Each as a reader must give it: its data, whether it must be refused, its section and its seek."""
+    """Returns records as a reader must parse them: (data, whether it must be refused, section, seek)."""
     records = []
     for position in range(random.randrange(1, 7)):
         length = random.choice([0, 1, 5, 16])
@@ -38,7 +38,11 @@ def _lwc(records):
 def _cavp(records):
     for data, is_refused, _, _ in records:
         yield [f"[{name} = {8 * len(data[role])}]" for name, role in (("PTlen", "out"), ("AADlen", "ad"))]
-        yield [("Count", 0), *((NAMES["cavp"][role], value) for role, value in data.items()), *["FAIL"] * is_refused]
+        yield [
+            ("Count", 0),
+            *((NAMES["cavp"][role], value) for role, value in data.items()),
+            *(["FAIL"] if is_refused else []),
+        ]
 
 
 def _botan(records):
@@ -46,7 +50,7 @@ def _botan(records):
         if position % 2 == 0:
             yield ["#test cpuid avx2", f"[{section}]"]
         fields = [(NAMES["botan"][role], value) for role, value in data.items() if role != "in" or any(value)]
-        yield [("Seek", seek)] * bool(seek) + fields
+        yield [("Seek", seek), *fields] if seek else fields
 
 
 def _text(style, records, random):

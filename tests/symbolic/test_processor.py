@@ -7,15 +7,16 @@ import numpy as np
 import unicorn
 from unicorn import arm_const
 
-from kernloom.check.decode import Disassembly
-from kernloom.check.image import Image
-from kernloom.check.layout import FLASH, RAM
-from kernloom.cpus import CORES
+from kernloom.machine.cpu import Fault
+from kernloom.machine.memory_map import FLASH, RAM
+from kernloom.run.decode import Disassembly
+from kernloom.run.image import Image
 from kernloom.symbolic.memory import Area, Memory, OutOfBounds, Unsupported
 from kernloom.symbolic.paths import Path
-from kernloom.symbolic.processor import Fault, Processor
+from kernloom.symbolic.processor import Processor
 from kernloom.symbolic.terms import Terms, first_sample
-from kernloom.targets.thumb2.table import FORMS
+from kernloom.targets import CORES
+from kernloom.targets.arm.table import FORMS
 
 WORDS = [0, 1, 31, 32, 33, 255, 256, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF]
 REGISTERS = [getattr(arm_const, f"UC_ARM_REG_{name}") for name in [*(f"R{i}" for i in range(13)), "SP", "LR"]]
@@ -30,6 +31,8 @@ GROUPS = [
     (0xFA00, 0x00FF, 0xF000, 0x0FBF),
     (0xFB00, 0x00FF, 0x0000, 0xFF3F),
     (0xFB00, 0x00FF, 0xF000, 0x0F3F),
+    (0xFBC0, 0x000F, 0x00C0, 0xFF1F),
+    (0xFBE0, 0x000F, 0x0060, 0xFF0F),
     (0xFB90, 0x002F, 0xF0F0, 0x0F0F),
     (0xEAC0, 0x000F, 0x0020, 0x7FCF),
     (0xFA0F, 0x0050, 0xF080, 0x0F3F),
@@ -84,7 +87,7 @@ def test_each_instruction_does_what_the_emulator_does():
         disassembly = Disassembly(Image({start: code}, {}, {}, 0, 0), CORES["cortex-m4"])
         decoded = disassembly[start + 2 * has_condition]
         name = decoded.text.split()[0].removesuffix(".w")
-        if seen[name] >= 30 or not is_predictable(decoded.text, has_condition) or decoded.timed.kind == "it":
+        if seen[name] >= 30 or not is_predictable(decoded.text, has_condition) or decoded.timed.kind == "predicate":
             continue
         is_access = decoded.timed.kind in ("load", "store", "multiple")
         pool = [RAM + 0x800, RAM + 0x840, 4, 8] if is_access else [*WORDS, *(random.getrandbits(32) for _ in range(9))]
@@ -126,7 +129,7 @@ def test_each_instruction_does_what_the_emulator_does():
             continue
         text = f"{decoded.text} ({code.hex()}) on {[hex(value) for value in values]}, flags {flags:04b}"
         assert list(map(first_sample, processor.registers)) == list(map(emulator.reg_read, REGISTERS)), text
-        after = sum(first_sample(flag()) << 3 - bit for bit, flag in enumerate(processor.instructions.flags[:4]))
+        after = sum(first_sample(processor.flags[flag]()) << bit for bit, flag in enumerate("VCZN"))
         assert after == emulator.reg_read(arm_const.UC_ARM_REG_APSR) >> 28, text
         assert following == emulator.reg_read(arm_const.UC_ARM_REG_PC), text
         if is_access:

@@ -1,17 +1,20 @@
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import kernloom
-from kernloom.check.toolchain import find_toolchain
-from kernloom.errors import KernloomError
-from kernloom.output.render import render
-from kernloom.output.schedule import schedule_text
-from kernloom.variant import Request
+from kernloom.base.errors import KernloomError
+from kernloom.generation.output.render import render
+from kernloom.generation.output.schedule import schedule_text
+from kernloom.generation.variant import Request
+from kernloom.run.toolchain import find_toolchain
+from support.aliases import without_aliases
 from support.kernels import cycles_of_one_call
-from support.tools import require
+from support.rust import cargo_command, cargo_environment, cortex_m_sysroot
+from support.tools import require, run
 
 # Both the export and its routine have more live words than there are registers.
 SPEC = """\
@@ -34,7 +37,7 @@ def run(out, key):
         words = [word + other for word, other in zip(words, row[0:16])]
     out.write(words)
 """
-FPU = {"cpu": "cortex-m4", "settings": {"spills": "fpu"}}
+FPU = {"cpu": "cortex-m4", "settings": {"spills": "fpu", "unroll_to": "0"}}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +50,7 @@ def folder(tmp_path_factory):
 def edited(folder, tmp_path, change):
     shutil.copytree(folder.parent, tmp_path / "copy")
     path = tmp_path / "copy/out/crowded_thumb2.S"
-    path.write_text(change(path.read_text()))
+    path.write_text(change(without_aliases(path.read_text())))
     return path.parent
 
 
@@ -55,7 +58,7 @@ def test_it_saves_cycles_and_keeps_to_the_registers_that_are_free(folder, tmp_pa
     kernloom.generate(folder.parent / "crowded.py", tmp_path, cpu="cortex-m4", verify=False)
     assert "vmov" not in (tmp_path / "crowded_thumb2.S").read_text()
     assert cycles_of_one_call(folder, "run") < cycles_of_one_call(tmp_path, "run")
-    used = set(map(int, re.findall(r"vmov +s(\d+)", (folder / "crowded_thumb2.S").read_text())))
+    used = set(map(int, re.findall(r"vmov +s(\d+)", without_aliases((folder / "crowded_thumb2.S").read_text()))))
     assert len(used) > 4 and max(used) < 16
 
 
@@ -74,15 +77,36 @@ def test_the_checks_see_a_key_that_stays_in_the_fpu(folder, tmp_path):
     assert not report.ok and "on the stack or in the FPU" in str(report)
 
 
-def test_a_build_without_an_fpu_gets_the_c(folder, toolchain, tmp_path):
-    def build(*flags):
-        source = folder / "crowded_thumb2.S"
-        find_toolchain(toolchain).compile(source, tmp_path / "x.o", "cortex-m4", ["-DCROWDED_REQUIRE_ASM", *flags])
+HARD, SOFT = ["-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"], ["-mfloat-abi=soft"]
 
-    build("-mfloat-abi=hard", "-mfpu=fpv4-sp-d16")
-    with pytest.raises(KernloomError, match="no assembly here fits this build"):
-        build("-mfloat-abi=soft")
+
+@pytest.mark.parametrize(
+    ("for_c", "for_assembly", "has_fpu_code"), [(HARD, HARD, True), (SOFT, SOFT, False), (HARD, SOFT, True)]
+)
+def test_the_c_compilers_flags_decide(folder, toolchain, tmp_path, for_c, for_assembly, has_fpu_code):
+    """PlatformIO tells only the C compiler of the FPU, and links from an archive, here with the assembly first."""
+    tools, archive, script = find_toolchain(toolchain), tmp_path / "libk.a", tmp_path / "link.ld"
+    jobs = {"thumb2.S": for_assembly, "portable.c": for_c}
+    objects = [tools.compile(folder / f"crowded_{n}", tmp_path / f"{n}.o", "cortex-m4", f) for n, f in jobs.items()]
+    run(require("arm-none-eabi-ar"), "rcs", archive, *objects)
+    script.write_text("SECTIONS { .text 0 : { *(.text*) } /DISCARD/ : { *(.ARM.exidx*) } }")
+    flags = ["-nostdlib", "-Wl,--fatal-warnings", *for_c]
+    elf = tools.link([archive], tmp_path / "a.elf", script, ["crowded_run"], "cortex-m4", flags)
+    listing = run("arm-none-eabi-objdump", "-d", elf)
+    assert "<crowded_run>:" in listing and ("vmov" in listing) == has_fpu_code
     assert "Enable the FPU" in (folder / "crowded.h").read_text()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("target", "has_fpu_code"), [("thumbv7em-none-eabihf", True), ("thumbv7em-none-eabi", False)])
+def test_the_crate_builds_with_and_without_an_fpu(folder, tmp_path, target, has_fpu_code):
+    require("arm-none-eabi-gcc")
+    kernloom.generate(folder.parent / "crowded.py", tmp_path, **FPU, packages="rust", verify=False)
+    environment = cargo_environment(f"--sysroot={cortex_m_sysroot(target)}")
+    run(*cargo_command("build", "--release", f"--target={target}"), cwd=tmp_path, env=environment)
+    library = tmp_path / "target" / target / "release/libkernloom_crowded.rlib"
+    listing = subprocess.run(["arm-none-eabi-objdump", "-d", library], capture_output=True, text=True).stdout
+    assert "<crowded_run>:" in listing and ("vmov" in listing) == has_fpu_code
 
 
 def test_an_image_turns_the_fpu_on(folder, tmp_path):

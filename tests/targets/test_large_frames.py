@@ -5,7 +5,7 @@ import re
 import pytest
 
 import kernloom
-from kernloom.errors import KernloomError
+from kernloom.base.errors import KernloomError
 from support.kernels import cycles_of_one_call
 from support.tools import require
 

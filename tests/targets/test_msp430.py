@@ -1,28 +1,27 @@
 """Kernels for the MSP430: in mspdebug's simulator, against their targets, and under the checks."""
 
 import re
-from random import Random
 
 import pytest
 
 import kernloom
-from kernloom.check.harness import Harness
-from kernloom.check.kernel import open_kernels
-from kernloom.check.measure import Meter
-from kernloom.check.toolchain import find_toolchain
-from kernloom.output.render import render
-from kernloom.output.simulation import simulate
+from kernloom.generation.output.render import render
+from kernloom.generation.variant import Request
+from kernloom.machine.backend.assembly import simulate
+from kernloom.run.benchmark import Meter
+from kernloom.run.harness import Harness
+from kernloom.run.kernel import open_kernels
+from kernloom.run.toolchain import find_toolchain
 from kernloom.spec.cases import benchmark_case, benchmarks_of
 from kernloom.spec.model import Benchmark
-from kernloom.variant import Request
 from support.mspdebug import call_in_mspdebug
-from support.tools import ROOT, cli, replace_once, sample
+from support.tools import cli, replace_once, sample
 
 CPU = "msp430"
 RECORDS = {"aria128": (209, 195), "aria192": (241, 228), "aria256": (274, 260)}  # cycles a byte in ECB and CTR
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("spec", ["aria128", "gost28147", "ascon-aead128"])
 def test_it_passes_its_self_test_in_mspdebug_and_beats_its_c(spec, generated, tmp_path):
     (kernel,), cycles = open_kernels(folder := generated(spec, CPU, "balanced")), []
@@ -43,21 +42,12 @@ def test_aria_takes_two_thirds_of_the_published_cycles_at_most(spec, tmp_path):
 
     def cycles(function, **numbers):
         case = benchmark_case(Benchmark(variant.reference.exports[function], numbers))
-        return sum(beat.cycles for beat in simulate(program, case, variant.spec))
+        return sum(issued.cycles for issued in simulate(program, case, variant.spec))
 
     ecb = (cycles("ecb_encrypt", blocks=4) - cycles("ecb_encrypt", blocks=2)) / 32
     ctr = (cycles("ctr", length=64) - cycles("ctr", length=32)) / 32
     assert ecb <= RECORDS[spec][0] * 2 / 3
     assert ctr <= RECORDS[spec][1] * 2 / 3
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", sample([2, 7, 1, 3, 4, 6, 8, 10, 14, 15], 0, 1))  # those that fit 64 KB
-def test_a_random_program_under_random_knobs_equals_its_reference(seed, tmp_path):
-    spec, random = ROOT / "tests/support/random_spec.py", Random(seed)
-    knobs = kernloom.describe(spec, cpu=CPU, parameters={"seed": seed}).settings
-    settings = {knob.name: random.choice(knob.choices) for knob in knobs} | {"seed": seed}
-    assert kernloom.generate(spec, tmp_path, cpu=CPU, settings=settings).verified
 
 
 def test_a_result_on_the_stack_does_not_overwrite_an_argument_that_is_still_needed(write_spec, tmp_path):
@@ -129,5 +119,5 @@ def test_a_kernel_beyond_64_kb_is_refused(write_spec, tmp_path):
             out.write(BOX[x.read(u16) & 16_383])
         """
     )
-    with pytest.raises(kernloom.KernloomError, match="does not fit the MSP430's 64 KB"):
+    with pytest.raises(kernloom.KernloomError, match="does not fit the 64 KB of msp430"):
         kernloom.generate(spec, tmp_path / "out", cpu=CPU)

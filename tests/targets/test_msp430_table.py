@@ -3,16 +3,16 @@
 from itertools import product
 from random import Random
 
-from kernloom.check.calls import Call, Region
-from kernloom.check.families.msp430_decoder import operation_at
-from kernloom.check.image import build_image
-from kernloom.check.interpreter import Interpreter
-from kernloom.check.toolchain import find_toolchain
+from kernloom.run.calls import MachineCall, Region
+from kernloom.run.interpreter import Interpreter
+from kernloom.run.toolchain import find_toolchain
+from kernloom.targets.msp430.decoder import operation_at
 from kernloom.targets.msp430.table import DOUBLE, GENERATED, JUMPS, Operand, Operation, memory, number, register
+from support.builds import build_image
 from support.mspdebug import call_in_mspdebug, cycles_in_mspdebug
 
 # r13 and r14 hold operands, and r15 points to two more on the stack.
-SOURCES = [register(13), memory(15), memory(15, 2), Operand("stepping", 15), number(0x71), *map(number, GENERATED)]
+SOURCES = [register(13), memory(15), memory(15, 2), Operand("increment", 15), number(0x71), *map(number, GENERATED)]
 EDGES = [0, 1, 0x7F, 0x80, 0xFF, 0x100, 0x7FFF, 0x8000, 0xFFFF]
 RECORDED = ["sr", "r13", "r14", "r11", "2(r1)", "0(r1)"]
 
@@ -21,9 +21,9 @@ def rows():
     for mnemonic, is_byte, source, destination in product(
         DOUBLE, (False, True), SOURCES, (register(14), memory(15, 2), register(13))
     ):
-        # Clang's assembler lacks MOV from a stepping source to memory, and the compiler never makes one.
-        is_lacking = (mnemonic, source.mode) == ("mov", "stepping") and destination.is_memory
-        is_same_base = source.mode == "stepping" and destination.is_memory
+        # Clang's assembler lacks MOV from an autoincremented source to memory, and the compiler never makes one.
+        is_lacking = (mnemonic, source.mode) == ("mov", "increment") and destination.is_memory
+        is_same_base = source.mode == "increment" and destination.is_memory
         if mnemonic != "dadd" and not is_lacking and (destination != register(13) or source == destination):
             yield Operation(mnemonic, source, memory(1, 2) if is_same_base else destination, is_byte)
     for mnemonic, source in product(("rrc", "rra", "swpb", "sxt", "rrc.b", "rra.b"), SOURCES[:3] * 4):
@@ -46,7 +46,7 @@ def run_both_ways(trials, folder):
     lines += [f"mov {x}, {2 * i}(r12)" for i, x in enumerate(["r13", "r14", "r11", "4(r1)", "2(r1)"], 1)]
     image, each = image_of([*lines, "add #12, r12", "ret"], folder), 2 * len(RECORDED)
     region = Region("records", bytes(each * len(trials)), True)
-    ours = Interpreter(image, "msp430").run(Call("f", [region])).memory[region]
+    ours = Interpreter(image, "msp430").run(MachineCall("f", [region])).memory[region]
     theirs = call_in_mspdebug(image, "f", folder, len(ours))[1]
     records = ([dict(zip(RECORDED, memoryview(x[at : at + each]).cast("H"), strict=True)) for x in (ours, theirs)]
                for at in range(0, len(ours), each))  # fmt: skip

@@ -6,15 +6,15 @@ from random import Random
 import pytest
 
 import kernloom
-from kernloom.cpus import CORES
 from kernloom.machine.code import Register
-from kernloom.machine.dependence import must_keep_order
 from kernloom.machine.liveness import live_after_each
-from kernloom.machine.orders import Orders
-from kernloom.machine.overlap import overlapped
-from kernloom.targets.thumb2.isa import THUMB2
-from kernloom.targets.thumb2.operands import Shift
-from kernloom.targets.thumb2.table import make
+from kernloom.machine.scheduling.dependence import must_keep_order
+from kernloom.machine.scheduling.orders import Orders
+from kernloom.machine.scheduling.overlap import overlapped
+from kernloom.targets import CORES
+from kernloom.targets.arm.isa import THUMB
+from kernloom.targets.arm.operands import Shift
+from kernloom.targets.arm.table import make
 from support.kernels import cycles_of_one_call
 from support.tools import ROOT
 
@@ -40,17 +40,17 @@ def chains(random):
 def test_registers_buy_cycles_and_no_more_are_taken(cpu, seed):
     (code, base), pipeline, cycles = chains(Random(seed)), CORES[cpu].pipeline, []
     for registers in (2, 3, 6):
-        order = overlapped(Orders(code, {base: 0}, registers), THUMB2, pipeline)
+        order = overlapped(Orders(code, {base: 0}, registers), THUMB, pipeline)
         assert sorted(order, key=code.index) == code
         passed = [(a, b) for i, a in enumerate(order) for b in order[i:] if code.index(a) > code.index(b)]
         assert not any(must_keep_order(*pair) for pair in passed)
         assert max(map(len, live_after_each(order, frozenset({base})))) <= registers
-        cycles.append(pipeline.cycles_in_line(THUMB2.timed(instruction, 4) for instruction in order))
+        cycles.append(pipeline.cycles_in_line(THUMB.timed(instruction, 4) for instruction in order))
     assert cycles[0] > cycles[1] >= cycles[2]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("cpu", "most"), [("cortex-m7", 1702), ("cortex-m33", 2964)])
+@pytest.mark.thorough
+@pytest.mark.parametrize(("cpu", "most"), [("cortex-m7", 1702), ("cortex-m33", 2973)])
 def test_ascon_keeps_its_speed_and_its_head_agrees_with_the_binary(cpu, most, tmp_path):
     kernloom.generate("ascon-aead128", tmp_path, cpu=cpu, preset="fast", settings=FAST_ASCON, verify=False)
     (stated,) = re.findall(r"takes (\d+) cycles", next(tmp_path.glob("*.S")).read_text())

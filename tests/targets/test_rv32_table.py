@@ -5,21 +5,22 @@ from random import Random
 
 import pytest
 
-from kernloom.check.calls import Call, Region
-from kernloom.check.decode import disassembly_of
-from kernloom.check.emulator import Emulator
-from kernloom.check.families import family_of
-from kernloom.check.image import build_image
-from kernloom.check.layout import BUFFERS, EXIT
-from kernloom.check.toolchain import BuildError, find_toolchain
-from kernloom.cpus import CORES
 from kernloom.ir.ops import MEANINGS, mask, signed
 from kernloom.machine.code import Register
+from kernloom.machine.memory_map import BUFFERS, EXIT, MemoryMap
+from kernloom.machine.translation import READ, WRITE, Machine
+from kernloom.run.calls import MachineCall, Region
+from kernloom.run.decode import disassembly_of
+from kernloom.run.emulator import Emulator
+from kernloom.run.toolchain import BuildError, find_toolchain
 from kernloom.symbolic.memory import Area, Memory, word_of
 from kernloom.symbolic.paths import Path
 from kernloom.symbolic.processor import Processor
 from kernloom.symbolic.terms import Terms, first_sample
-from kernloom.targets.rv32.table import CONDITIONS, FORMS, RA, REGISTERS, ZERO, has
+from kernloom.targets import CORES
+from kernloom.targets.riscv.family import RiscV
+from kernloom.targets.riscv.table import CONDITIONS, FORMS, RA, REGISTERS, ZERO, has
+from support.builds import build_image
 from support.tools import require
 
 WORDS = [0, 1, 31, 32, 0x80, 0x8000, 0x00FF0100, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF]
@@ -87,14 +88,14 @@ def in_qemu(source, cpu, tools):
     objects = [tools.compile(file, file.with_suffix(".o"), cpu, []) for file in (start, source)]
     elf = tools.link(objects, source.with_suffix(".elf"), script, ["start"], cpu, ["-nostdlib"])
     command = [require("qemu-system-riscv32"), "-machine", "virt", "-display", "none", "-serial", "stdio"]
-    command += [*family_of(CORES[cpu]).qemu_flags(CORES[cpu]), "-monitor", "none", "-nic", "none", "-kernel", elf]
+    command += [*CORES[cpu].family.qemu_flags(CORES[cpu]), "-monitor", "none", "-nic", "none", "-kernel", elf]
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True).stdout
 
 
 def symbolically(image, cpu, size):
     memory = Memory(terms := Terms(), 32, None)
     memory.areas = [Area("out", BUFFERS, [0] * size, True)]
-    processor = Forgetting(Sampling(terms), disassembly_of(image, CORES[cpu]), memory)
+    processor = Forgetting(Sampling(terms), disassembly_of(image, cpu), memory)
     processor.registers[RA.number], processor.registers[10] = EXIT, BUFFERS
     processor.run(image.symbols["rows"], EXIT)
     return b"".join(
@@ -102,11 +103,27 @@ def symbolically(image, cpu, size):
     )
 
 
+class Compact(RiscV):
+    memory_map = MemoryMap(flash=0, ram=0, buffers=0, stack=0x8000, stack_top=0xF000, exit=0xFFF0)
+
+
+def translated(image, cpu, size):
+    """Runs the rows as for a target that Unicorn lacks."""
+    machine = Machine(Compact(), disassembly_of(image, cpu).__getitem__, lambda *access: pytest.fail("stray"))
+    machine.allow(out := 0x1000, size, READ | WRITE)
+    machine.registers[RA.number], machine.registers[10], address = EXIT, out, image.symbols["rows"]
+    while address != EXIT:
+        address = machine[address].run()
+    return machine.memory[out : out + size]
+
+
 @pytest.mark.parametrize("cpu", ["rv32i-zbb", "rv32i-zbkb"])
 def test_each_row_means_what_it_states(cpu, riscv_toolchain, tmp_path):
     random, tools = Random(cpu + riscv_toolchain), find_toolchain(riscv_toolchain, cpu)
     forms = [
-        f for f in FORMS.values() if has(CORES[cpu].features, f.mnemonic) and f.mnemonic not in ("j", "jal", "ret")
+        f
+        for f in FORMS.values()
+        if has(CORES[cpu].features, f.mnemonic) and f.mnemonic not in ("j", "jal", "call", "ret")
     ]
     samples = [sample(form, random) for form in forms for _ in range(12)]
     text = "".join("; ".join([*lines, "addi a0, a0, 4\n"]) for lines, _ in samples)
@@ -120,8 +137,9 @@ def test_each_row_means_what_it_states(cpu, riscv_toolchain, tmp_path):
     emulator = Emulator(image, cpu)
     results = {
         "QEMU": in_qemu(source, cpu, tools),
-        "the emulator": emulator.run(Call("rows", [out])).memory[out],
-        "the emulator, through detours that it has made": emulator.run(Call("rows", [out])).memory[out],
+        "the emulator": emulator.run(MachineCall("rows", [out])).memory[out],
+        "the emulator, through detours that it has made": emulator.run(MachineCall("rows", [out])).memory[out],
+        "the translator": translated(image, cpu, len(out.data)),
         "the symbolic processor": symbolically(image, cpu, len(out.data)),
     }
     for name, result in results.items():

@@ -1,32 +1,26 @@
 """Every row against a real assembler and an emulator. A wrong row would fool all of the table's readers alike."""
 
+from functools import partial
 from random import Random
 
 import pytest
 import unicorn
 from unicorn import arm_const
 
-from kernloom.check.image import build_image
-from kernloom.check.toolchain import BuildError, find_toolchain
-from kernloom.cpus import CORES
 from kernloom.machine.code import Instruction
-from kernloom.targets.printer import instruction_text
-from kernloom.targets.program import Program
-from kernloom.targets.thumb2.listing import shortest
-from kernloom.targets.thumb2.operands import (
-    CONDITIONS,
-    FPU_REGISTERS,
-    REGISTERS,
-    SP,
-    After,
-    Shift,
-    is_modified_immediate,
-)
-from kernloom.targets.thumb2.simulator import ThumbSimulator as Simulator
-from kernloom.targets.thumb2.syntax import SYNTAX
-from kernloom.targets.thumb2.table import FORMS, make
+from kernloom.machine.memory_map import FLASH, RAM
+from kernloom.machine.printer import instruction_text
+from kernloom.machine.simulator import Numbers
+from kernloom.run.toolchain import BuildError, find_toolchain
+from kernloom.targets import CORES
+from kernloom.targets.arm.listing import shortest
+from kernloom.targets.arm.operands import CONDITIONS, FPU_REGISTERS, REGISTERS, SP, After, Shift
+from kernloom.targets.arm.operations import linked
+from kernloom.targets.arm.syntax import SYNTAX
+from kernloom.targets.arm.table import FORMS, is_modified_immediate, make
+from support.builds import build_image
 
-RAM, RAM_SIZE = 0x2000_0000, 0x8000
+RAM_SIZE = 0x8000
 NUMBERS = [0, 1, 2, 4, 7, 8, 16, 31, 32, 62, 124, 128, 255, 256, 508, 512, 1020, 1024, 4095, 65535, -4, -255, -1020]
 NUMBERS += [0xFF00FF00, 0x00AB00AB, 0x55555555, 0x80000000, 0x3FC00]
 SHIFTS = [Shift(op, distance) for op in ("shl", "shr", "sar", "ror") for distance in (1, 3, 16, 31)]
@@ -41,7 +35,7 @@ UC_REGISTERS = {
 def is_defined(form, operands):
     if form.mnemonic in ("ubfx", "sbfx", "bfi", "bfc"):
         return sum(operands[-2:]) <= 32
-    if form.mnemonic in ("umull", "umlal"):
+    if len(form.written) == 2 and not form.width:
         return operands[0] is not operands[1]
     registers = [operand for operand in operands if operand in REGISTERS]
     return not form.width or len(set(registers)) == len(registers)
@@ -64,9 +58,9 @@ def assemble(texts, toolchain, folder):
     image = build_image(find_toolchain(toolchain), "cortex-m4", [folder / "rows.s"], [], ["start"])
     emulator = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
     emulator.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M4)
+    emulator.mem_map(FLASH, 1 << 20)
     emulator.mem_map(RAM, RAM_SIZE)
     for address, data in image.contents.items():
-        emulator.mem_map(address, 1 << 20)
         emulator.mem_write(address, data)
     return emulator, [image.symbols[f"at_{i}"] for i in range(len(texts) + 1)]
 
@@ -76,8 +70,8 @@ def test_each_row_has_the_size_and_the_meaning_that_it_states(toolchain, tmp_pat
     texts = [instruction_text(line.instruction, SYNTAX, {}, {}) for line in lines]
     emulator, addresses = assemble(texts, toolchain, tmp_path)
     memory = random.randbytes(RAM_SIZE)
-    simulator = Simulator(Program(CORES["cortex-m4"], "", {}))
-    simulator.memory.update(enumerate(memory, RAM))
+    cpu = Numbers(CORES["cortex-m4"].family)
+    cpu.memory.update(enumerate(memory, RAM))
     emulator.mem_write(RAM, memory)
     for line, text, start, end in zip(lines, texts, addresses, addresses[1:], strict=False):
         instruction, form = line.instruction, line.instruction.form
@@ -89,21 +83,19 @@ def test_each_row_has_the_size_and_the_meaning_that_it_states(toolchain, tmp_pat
                 base, *index = instruction.registers[max(form.width // 4, 1) :]
                 values |= {base: RAM + 0x2000} | dict.fromkeys(index, random.randrange(99))
             flags = random.getrandbits(4)
-            simulator.registers.update(values)
-            simulator.flags = tuple(bool(flags >> bit & 1) for bit in (3, 2, 1, 0))
+            cpu.registers.update({register.number: value for register, value in values.items()})
+            cpu.flags = {name: partial(int, flags >> bit & 1) for bit, name in enumerate("VCZN")}
             for register, value in values.items():
                 emulator.reg_write(UC_REGISTERS[register], value)
             emulator.reg_write(arm_const.UC_ARM_REG_APSR_NZCV, flags << 28)
-            simulator.execute(instruction)
+            cpu.step(start, linked(line, start, {}))
             emulator.emu_start(start | 1, 0, count=1)
             assert {r: emulator.reg_read(n) for r, n in UC_REGISTERS.items()} == {
-                r: simulator.registers[r] for r in UC_REGISTERS
+                r: cpu.get(r.number) for r in UC_REGISTERS
             }, text
-            after = [bool(emulator.reg_read(arm_const.UC_ARM_REG_APSR) >> bit & 1) for bit in (31, 30, 29, 28)]
-            # The table leaves open what a logical instruction does to the carry.
-            stated = [0, 1, 3] if (instruction.sets_flags or form.flags == "always") and not form.addends else range(4)
-            assert [after[i] for i in stated] == [simulator.flags[i] for i in stated], text
-    assert emulator.mem_read(RAM, RAM_SIZE) == bytes(simulator.memory[RAM + i] for i in range(RAM_SIZE))
+            after = sum(cpu.flags[name]() << bit for bit, name in enumerate("VCZN"))
+            assert after == emulator.reg_read(arm_const.UC_ARM_REG_APSR) >> 28, text
+    assert emulator.mem_read(RAM, RAM_SIZE) == bytes(cpu.memory[RAM + i] for i in range(RAM_SIZE))
 
 
 def test_each_condition_means_what_the_core_says(toolchain, tmp_path):

@@ -1,4 +1,4 @@
-"""`with Function(...)`, and the loops and conditions inside one."""
+"""Defines `with Function(...)`, and the loops and conditions inside one."""
 
 from __future__ import annotations
 
@@ -7,25 +7,20 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
-from kernloom.asm.operands import condition_of, instruction_of, parse_mnemonic
-from kernloom.errors import SourceError, unknown, user_line
+from kernloom.base.errors import SourceError, unknown, user_line
+from kernloom.base.version import __version__
 from kernloom.ir.nodes import Origin
-from kernloom.machine.code import FLAGS, BasicBlock, Instruction, Procedure, Register, Slot, moves, return_
+from kernloom.machine.backend.assembly import assembly_text
+from kernloom.machine.code import FLAGS, BasicBlock, Instruction, Procedure, Register, Slot, return_
+from kernloom.machine.compiler import finish
 from kernloom.machine.liveness import Liveness
-from kernloom.machine.selection import TURNS_OF_A_LOOP
+from kernloom.machine.selection import ASSUMED_ITERATIONS
 from kernloom.machine.stand_in import StandIn
-from kernloom.output.frames import assembly_text
 from kernloom.passes.options import COMPILER_KNOBS, Options
-from kernloom.settings import DEFAULT_CPU
-from kernloom.targets.backend import finish
-from kernloom.targets.thumb2 import cores
-from kernloom.targets.thumb2.isa import THUMB2, load_constant
-from kernloom.targets.thumb2.operands import REGISTERS
-from kernloom.version import __version__
+from kernloom.targets import CORES, DEFAULT_CPU
 
-CORES = {core.name: core for core in cores.CORES}
 _SCHEDULES = ("list", "source")
 
 _open: ContextVar[Function | None] = ContextVar("function", default=None)
@@ -45,42 +40,46 @@ class Function:
     ) -> None:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise SourceError(f"{name!r} is not a C name")
+        if not (core := CORES.get(cpu)) or not core.target.dialect:
+            raise SourceError(str(unknown("CPU", cpu, (other for other in CORES if CORES[other].target.dialect))))
         for kind, value, choices in (
-            ("CPU", cpu, CORES),
             ("schedule", schedule, _SCHEDULES),
             ("layout", layout, COMPILER_KNOBS["layout"].choices),
         ):
             if value not in choices:
                 raise SourceError(str(unknown(kind, value, choices)))
-        self._core, self._schedule, self._layout, self._step = CORES[cpu], schedule, layout, ""
+        self._core, self._dialect, self._isa = core, core.target.dialect, core.target.isa(Options())
+        self._schedule, self._layout, self._step = schedule, layout, ""
         self._where, self._has_ended = user_line(), False
         self.arguments = tuple(Register(argument) for argument in arguments)
-        in_registers = len(THUMB2.arguments)
+        in_registers = len(self._isa.arguments)
         for position, argument in enumerate(self.arguments[in_registers:]):
-            argument.home = Slot("incoming", offset=4 * position)
+            argument.argument_slot = Slot("incoming", offset=4 * position)
         self._procedure = Procedure(name, True, list(self.arguments[:in_registers]), [BasicBlock()])
         self._results: tuple[Register, ...] = ()
         self._depth = 0
 
     def register(self, name: str = "") -> Register:
-        """A virtual register. There may be any number; the allocator spills as it must."""
+        """Returns a new virtual register. There may be any number of them, since the allocator spills as it must."""
         return Register(name)
 
     def registers(self, names: str) -> tuple[Register, ...]:
+        """Returns a new virtual register for each name in a string."""
         return tuple(map(Register, names.replace(",", " ").split()))
 
     def comment(self, text: str) -> None:
+        """Labels the instructions that follow, in the generated assembly."""
         self._step = text
 
     def constant(self, register: Register, value: int) -> None:
-        """Load any 32-bit value, in as few instructions as it takes."""
+        """Loads any 32-bit value, in as few instructions as possible."""
         if not isinstance(register, Register) or type(value) is not int or not -(1 << 31) <= value < 1 << 32:
             raise SourceError("constant() takes a register and a 32-bit number")
-        for instruction in load_constant(register, value % (1 << 32)):
+        for instruction in self._dialect.load_constant(register, value % (1 << 32)):
             self._emit(replace(instruction, origin=Origin(*user_line())))
 
     def returns(self, *registers: Register) -> None:
-        """Name the registers whose values at the end are the results. Only a stand-in may have more than two."""
+        """Names the registers whose values at the end are the results. Only a stand-in may have more than two."""
         if not registers or not all(isinstance(register, Register) for register in registers) or self._depth:
             raise SourceError("returns() takes a register for each result, and stands outside any Loop or When")
         self._results = registers
@@ -88,14 +87,8 @@ class Function:
     def __getattr__(self, spelling: str) -> Callable[..., None]:
         if spelling.startswith("_"):
             raise AttributeError(spelling)
-        parse_mnemonic(spelling)
-
-        def emit(*operands: Any) -> None:
-            instruction = instruction_of(self._core, spelling, operands)
-            is_copy = spelling == "mov" and isinstance(operands[1], Register)
-            self._emit(moves([operands], instruction.origin) if is_copy else instruction)
-
-        return emit
+        self._dialect.check_mnemonic(spelling)
+        return lambda *operands: self._emit(self._dialect.instruction(self._core, spelling, operands))
 
     @property
     def _current(self) -> BasicBlock:
@@ -115,15 +108,15 @@ class Function:
         self._procedure.blocks.append(block)
 
     def _fork(self, condition: str, target: BasicBlock, holds: bool = True) -> None:
-        """Go to `target` if `condition` is as `holds` says, by a block of its own for the allocator's use."""
+        """Jumps to `target` if `condition` is as `holds` says. The edge gets a block of its own, for the allocator."""
         here = self._current
         edge = BasicBlock(target.loop_depth, min(here.weight, target.weight), successors=[target])
         rest = BasicBlock(here.loop_depth, here.weight)
-        here.condition, here.successors = condition_of(condition), [edge, rest] if holds else [rest, edge]
+        here.condition, here.successors = self._dialect.condition(condition), [edge, rest] if holds else [rest, edge]
         self._procedure.blocks += [edge, rest]
 
     def _refuse_unset_registers(self, origin: Origin) -> None:
-        arriving = {*self.arguments, *REGISTERS[: min(len(self.arguments), len(THUMB2.arguments))]}
+        arriving = {*self.arguments, *(self._isa.registers[n] for n in self._isa.arguments[: len(self.arguments)])}
         unset = [r for r in Liveness(self._procedure).at_start[self._procedure.blocks[0]] if r not in arriving]
         for instruction in self._procedure.instructions():
             for register in instruction.reads:
@@ -151,12 +144,12 @@ class Function:
             _open.reset(self._token)
 
     def _finish(self) -> None:
-        origin, r0 = Origin(*user_line()), REGISTERS[0]
-        is_r0_written = any(r0 in instruction.writes for instruction in self._procedure.instructions())
-        self._results = self._results or (r0,) * is_r0_written
+        origin, result = Origin(*user_line()), self._isa.registers[self._isa.arguments[0]]
+        if not self._results and any(result in instruction.writes for instruction in self._procedure.instructions()):
+            self._results = (result,)
         self._emit(return_(self._results, origin))
         self._refuse_unset_registers(origin)
-        if len(set(THUMB2.allocatable) - self._procedure.pinned_numbers()) < 4 and any(
+        if len(set(self._isa.allocatable) - self._procedure.pinned_numbers()) < 4 and any(
             not register.is_pinned for i in self._procedure.instructions() for register in i.registers
         ):
             raise SourceError("the fixed registers leave fewer than 4 for the virtual ones")
@@ -178,7 +171,7 @@ class Function:
         return assembly_text(program, head)
 
     def assembly(self) -> str:
-        """The text of a .S file."""
+        """Returns the text of a .S file."""
         return self._text
 
     def _stand_in(self) -> StandIn:
@@ -191,12 +184,12 @@ class Function:
 
 
 class Loop:
-    """Its body runs once, and again at each `repeat`. Reaching the end of the body leaves the loop."""
+    """A loop whose body runs once, and again at each `repeat`. Reaching the end of the body leaves the loop."""
 
     def __enter__(self) -> Self:
         self._function = _enclosing()
         outer = self._function._current
-        self._head = BasicBlock(outer.loop_depth + 1, outer.weight * TURNS_OF_A_LOOP)
+        self._head = BasicBlock(outer.loop_depth + 1, outer.weight * ASSUMED_ITERATIONS)
         self._end = BasicBlock(outer.loop_depth, outer.weight)
         self._function._start(self._head)
         self._function._depth += 1
@@ -220,7 +213,7 @@ class Loop:
     def __exit__(self, error: type | None, *details: object) -> None:
         self._is_open, blocks = False, self._function._procedure.blocks
         self._function._depth -= 1
-        if not blocks[-1].successors and not blocks[-1].instructions:  # only the way out
+        if not blocks[-1].successors and not blocks[-1].instructions:  # The last block is only the way out.
             blocks[-1].loop_depth, blocks[-1].weight = self._end.loop_depth, self._end.weight
         self._function._start(self._end)
         if error is None and not any(self._end in block.successors for block in blocks):

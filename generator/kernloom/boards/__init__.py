@@ -1,1 +1,1 @@
-"""Boards: their descriptions, their flash timing, and the test images that run on them."""
+"""Builds test images and runs them on boards or in QEMU, and measures the size of firmware."""

@@ -1,4 +1,4 @@
-"""The tables that drive a test image: rows of calls, their arguments, and what the specs say that they give."""
+"""Builds the tables that drive a test image: rows of calls, their arguments, and the results that the specs give."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple
 
-from kernloom.check.kernel import Implementation
-from kernloom.errors import KernloomError
-from kernloom.output.selftest import selftest_cases
-from kernloom.spec.arguments import UNWRITTEN, Wipes
+from kernloom.base.errors import KernloomError
+from kernloom.base.text import plain_word
+from kernloom.generation.output.callers import selftest_cases
+from kernloom.run.calls import NativeInterface
+from kernloom.run.kernel import Implementation
+from kernloom.spec.arguments import RESULT, UNWRITTEN, Wipes
 from kernloom.spec.cases import benchmark_case, benchmarks_of, random_case, streamed, typical_numbers
 from kernloom.spec.model import Case
 from kernloom.spec.steps import memory_of, steps_of
-from kernloom.text import plain_word
 
 _MOST_ARGUMENTS, _GUARD = 12, 8  # as in the harness
 
@@ -29,7 +30,7 @@ class Argument(NamedTuple):
     crc: int = 0
 
 
-class Call(NamedTuple):
+class ImageCall(NamedTuple):
     symbol: str
     first_argument: int
     argument_count: int
@@ -47,9 +48,9 @@ class Row:
 @dataclass
 class ImageCases:
     rows: list[Row] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ImageCall] = field(default_factory=list)
     arguments: list[Argument] = field(default_factory=list)
-    pool: bytes = b""  # every input once
+    pool: bytes = b""  # holds each distinct input once
     arena_bytes: int = 0
     context_bytes: int = 0
     _starts: dict[tuple[Argument, ...], int] = field(default_factory=dict)  # calls share equal arguments
@@ -65,25 +66,31 @@ class ImageCases:
         sizes, export = own.context_sizes, step.export
         memory = memory_of(step, {name: UNWRITTEN * size for name, size in sizes.items()}, sizes)
         places = {name: sum(list(sizes.values())[:i]) for i, name in enumerate(sizes)}
-        if len(export.arguments) > _MOST_ARGUMENTS:
-            raise KernloomError(f"a test image passes at most {_MOST_ARGUMENTS} arguments, and {export.name} has more")
-        status = (step.status or 0) if export.returns_status else None
-        arguments = []
-        for name in export.arguments:
+        is_void = isinstance(own.interface, NativeInterface) and export.name in own.interface.void
+        status = (step.status or 0) if export.returns_status and not is_void else None
+        convention, numbers, parts = own.core.family.convention, step.numbers | step.words, list[list[Argument]]()
+        for name, word_size in zip(export.arguments, export.word_sizes, strict=True):
             if name in export.contexts:
                 kind, size = export.contexts[name], len(memory[name])
                 check = "CHECKED_BUFFER" if isinstance(kind, Wipes) and not step.has_bad_argument else "BUFFER"
-                arguments.append(Argument(check, size, 0, None, places[kind.context.name], zlib.crc32(bytes(size))))
+                parts.append([Argument(check, size, 0, None, places[kind.context.name], zlib.crc32(bytes(size)))])
             elif name in memory:
                 data, offset = memory[name], misalignment * export.buffers[name].element.size % 4
-                crc = zlib.crc32(step.outputs.get(name, data))  # an input has to stay as it is
-                arguments.append(Argument("CHECKED_BUFFER", len(data), offset, self._pooled(data), None, crc))
+                crc = zlib.crc32(step.outputs.get(name, data))  # An input must be unchanged.
+                parts.append([Argument("CHECKED_BUFFER", len(data), offset, self._pooled(data), None, crc)])
             else:
-                arguments.append(Argument("NUMBER", step.numbers[name]))
+                parts.append([Argument("NUMBER", word) for word in convention.words_of(numbers[name], word_size)])
+        arguments = [argument or Argument("NUMBER", 0) for argument in convention.laid_out(parts)]
+        if len(arguments) > _MOST_ARGUMENTS:
+            raise KernloomError(f"a test image passes at most {_MOST_ARGUMENTS} arguments, and {export.name} has more")
+        if export.returns and RESULT in numbers:
+            arguments += map(
+                Argument, ("LOW_RESULT", "HIGH_RESULT"), convention.words_of(numbers[RESULT], export.returns.size)
+            )
         if (key := tuple(arguments)) not in self._starts:
             self._starts[key] = len(self.arguments)
             self.arguments += arguments
-        self.calls.append(Call(own.interface.symbol(export), self._starts[key], len(arguments), status))
+        self.calls.append(ImageCall(own.interface.symbol(export), self._starts[key], len(arguments), status))
         self.arena_bytes = max(self.arena_bytes, sum(len(data) + 2 * _GUARD + 16 for data in memory.values()))
         self.context_bytes = max(self.context_bytes, sum(sizes.values()))
 
@@ -99,12 +106,12 @@ class ImageCases:
             symbol = own.interface.symbol(step.export)
             if step is case or (symbol not in timed and not step.status):
                 numbers = [f"{name}={n}" for name, n in step.numbers.items() if name in step.export.arguments]
-                title = " ".join([symbol, *numbers, plain_word(label) * (step is case)]).rstrip()
+                title = " ".join([symbol, *numbers, plain_word(label) if step is case else ""]).rstrip()
                 self.rows.append(Row(title, calls[: position + 1], own, case))
                 timed.add(symbol)
 
     def add(self, own: Implementation) -> None:
-        """The self-test's cases, aligned and not; then the benchmarks, and each function that those leave out."""
+        """Adds a kernel's self-test, aligned and not, its benchmarks, and a call of each function that those omit."""
         cases, first = selftest_cases(own.spec), len(self.calls)
         for position, case in enumerate(cases):
             self._add_calls(steps_of(case), own, 1 + position % 3)

@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from intelhex import IntelHex
 
+from kernloom.base.errors import CheckError
+from kernloom.base.frames import fill
+from kernloom.base.resources import RUNTIME
+from kernloom.base.text import plain_word
 from kernloom.boards.cases import ImageCases
-from kernloom.boards.description import Board
-from kernloom.check.families import family_of
-from kernloom.check.image import compile_all
-from kernloom.check.kernel import Implementation, sources_of
-from kernloom.check.toolchain import BuildError, Toolchain
-from kernloom.errors import CheckError
-from kernloom.footprint.firmware import read_firmware
+from kernloom.boards.firmware import read_firmware
+from kernloom.generation.board import Board
 from kernloom.ir.nodes import Function, buffers_in, calls_in
-from kernloom.output.frames import fill
-from kernloom.resources import RUNTIME
+from kernloom.run.image import compile_all
+from kernloom.run.kernel import Implementation, sources_of
+from kernloom.run.toolchain import BuildError, Toolchain
 from kernloom.spec.tracer import trace
-from kernloom.text import plain_word
 
 MARK = "kernloom test image"
-_STACK_BYTES = 2048  # beside large scratch buffers
+_STACK_BYTES = 2048  # in addition to large scratch buffers
 _FLAGS = ["-ffreestanding", "-nostdlib", "-Wno-unused-command-line-argument", "-g"]
 # For each memory: a setting that takes much of it, and the one that takes less.
 _SMALLER = {
@@ -41,29 +40,35 @@ class Linked:
     usage: dict[str, int]
 
 
-def _remedies(region: str, kernels: Sequence[Implementation]) -> list[str]:
-    remedies = []
+def _savings(region: str, kernel: Implementation) -> Iterator[str]:
+    """Yields the options of `generate` with which a kernel would take less of a memory."""
+    settings = {f"{name}={value}" for name, value in kernel.settings.items()}
+    yield from (f"--set {less}" for more, less in _SMALLER[region].items() if more in settings)
+    if region == "ram" and max(kernel.context_sizes.values(), default=0) > 1024:
+        yield "a smaller --set tables"
+    if region == "flash" and kernel.settings.get("unroll", 1) != 1:
+        yield "a smaller --set unroll"
+    if region == "flash" and "goal=speed" in settings:
+        yield "--preset small"
+
+
+def _remedies(region: str, kernels: Sequence[Implementation]) -> Iterator[str]:
     for kernel in kernels:
-        settings = {f"{name}={value}" for name, value in kernel.settings.items()}
-        changes = [f"--set {less}" for more, less in _SMALLER.get(region, {}).items() if more in settings]
-        changes += ["a smaller --set tables"] * (
-            region == "ram" and max(kernel.context_sizes.values(), default=0) > 1024
-        )
-        changes += ["a smaller --set unroll"] * (region == "flash" and kernel.settings.get("unroll", 1) != 1)
-        changes += ["--preset small"] * (region == "flash" and kernel.settings.get("goal") == "speed")
-        remedies += [f"{kernel.sources[0].parent} with {' or '.join(changes)}"] * bool(changes)
-    return [f"regenerate {remedy}" for remedy in remedies] + ["put fewer kernels in one image"] * (len(kernels) > 1)
+        if savings := " or ".join(_savings(region, kernel)):
+            yield f"regenerate {kernel.sources[0].parent} with {savings}"
+    if len(kernels) > 1:
+        yield "put fewer kernels in one image"
 
 
 def _refuse_overflow(usage: dict[str, int], board: Board, kernels: Sequence[Implementation]) -> None:
     for name in ("flash", "ram"):
-        if (excess := usage[name] - board.memory[name].bytes) > 0:
+        if (excess := usage[name] - len(board.memory[name])) > 0:
             advice = "; ".join(_remedies(name, kernels)) or "no knob would help"
             raise CheckError(f"the image needs {excess:,} bytes more {name} than {board.name} has; {advice}")
 
 
 def _scratch_bytes(function: Function) -> int:
-    """Of the large buffers that can be on the stack at once."""
+    """Adds up the large buffers that can be on the stack at once during a call."""
     own = sum(-(-buffer.size // 16) * 16 for buffer in buffers_in(function.body) if buffer.is_large)
     return own + max(map(_scratch_bytes, {call.callee for call in calls_in(function)}), default=0)
 
@@ -74,9 +79,10 @@ def link_image(
     sources = b"".join(source.read_bytes() for kernel in kernels for source in kernel.sources)
     name = f"{MARK} {hashlib.sha256(sources + cases.pool).hexdigest()[:8]} for {plain_word(board.name)}"
     (folder / "cases.c").write_text(fill("cases.c", cases=cases, name=name), "utf-8")
-    family = RUNTIME / family_of(board.core).name
+    family = RUNTIME / board.core.family.name
     own_flags = [*_FLAGS, "-Os", f"-I{RUNTIME}", f"-I{family}"]
-    own_flags += ["-DSPILLS_TO_FPU"] * any(kernel.options.spills == "fpu" for kernel in kernels)
+    if any(kernel.options.spills_to_fpu for kernel in kernels):
+        own_flags.append("-DSPILLS_TO_FPU")
     own = sorted([*RUNTIME.glob("*.c"), *family.glob("*.[cS]")])
     jobs = [(source, own_flags) for source in (*own, *board.sources, folder / "cases.c")]
     jobs += [(source, [*_FLAGS, "-O3", *flags]) for source, flags in sources_of(kernels).items()]
@@ -99,7 +105,7 @@ def link_image(
 
 
 def flash_files(elf: Path) -> tuple[bytes, str]:
-    """What goes into flash, as a raw binary and as Intel HEX."""
+    """Returns the contents of flash, as a raw binary and as Intel HEX."""
     contents, text = IntelHex(), io.StringIO()
     for section in read_firmware(elf).sections:
         if section.load_address is not None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from kernloom.base.files import decode
 from kernloom.boards.link import MARK
 
 _ROW = re.compile(r"(?P<title>\S.*?) +(?P<cycles>\d+|-) +(?P<stack>\d+|-)  ok|(?P<failed>\S.*?) +FAILED: (?P<why>.*)")
@@ -23,7 +24,7 @@ class ReportRow:
 
 
 @dataclass
-class Outcome:
+class ImageOutcome:
     problem: str | None  # None if it passed
     clock_hz: int | None = None
     timer: str | None = None
@@ -38,7 +39,7 @@ def _row(match: re.Match[str]) -> ReportRow:
     return ReportRow(match["title"], None, cycles, stack)
 
 
-def _parse(text: str, titles: list[str], timeout: float) -> Outcome:
+def _parse(text: str, titles: list[str], timeout: float) -> ImageOutcome:
     head, verdict = re.search(r"clock (\d+) Hz, timer (\w+)", text), _VERDICT.search(text)
     text = text[: verdict.end()] if verdict else text
     rows = [_row(match) for line in text.splitlines() if (match := _ROW.fullmatch(line))]
@@ -50,17 +51,19 @@ def _parse(text: str, titles: list[str], timeout: float) -> Outcome:
         problem = f"the image hung in {running}: no verdict after {timeout:g} s"
     elif not problem and (verdict[1] != "PASS" or [row.title for row in rows] != titles):
         problem = "the report is garbled; check the wiring, and that nothing else reads the port"
-    return Outcome(problem, int(head[1]) if head else None, head[2] if head else None, rows, text)
+    return ImageOutcome(problem, int(head[1]) if head else None, head[2] if head else None, rows, text)
 
 
-def read_report(receive: Callable[[], bytes], name: str, titles: list[str], timeout: float) -> Outcome:
-    """`receive` waits briefly for more. A board repeats its report, so all before the next start is skipped."""
-    received, deadline = "", time.monotonic() + timeout
-    while time.monotonic() < deadline and not _VERDICT.search(received.partition(name)[2]):
-        received += receive().decode("ascii", "replace").replace("\r", "")
-    if name in received:
-        return _parse(received[received.index(name) :], titles, timeout)
-    if MARK in received:
-        return Outcome("the board runs another test image; program this one with --flash", text=received)
+def read_report(receive: Callable[[], bytes], name: str, titles: list[str], timeout: float) -> ImageOutcome:
+    """Waits for the next whole report, since a board repeats it. `receive` returns what arrives within a moment."""
+    data, deadline, start = b"", time.monotonic() + timeout, name.encode()
+    # Only what follows the name is decoded, since noise before it could pass for a byte-order mark.
+    while time.monotonic() < deadline and not _VERDICT.search(decode(data.partition(start)[2])):
+        data += receive()
+    if start in data:
+        return _parse(decode(data[data.index(start) :]), titles, timeout)
+    received = decode(data)
+    if MARK.encode() in data:
+        return ImageOutcome("the board runs another test image; program this one with --flash", text=received)
     what = "only noise came; the rate is 115200 baud" if received else "nothing came"
-    return Outcome(f"no report after {timeout:g} s: {what}", text=received)
+    return ImageOutcome(f"no report after {timeout:g} s: {what}", text=received)

@@ -1,21 +1,21 @@
-"""The programs and the port through which an image reaches QEMU or a board."""
+"""Runs an image in QEMU, or programs it into a board and listens to the board's serial port."""
 
 from __future__ import annotations
 
 import os
-import queue
 import shutil
 import subprocess
-import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import serial
 
-from kernloom.boards.description import Board
-from kernloom.check.families import family_of
-from kernloom.errors import CheckError, KernloomError
+from kernloom.base.errors import CheckError, KernloomError
+from kernloom.base.files import decode
+from kernloom.base.shell import run_tool
+from kernloom.generation.board import Board
 
 Receive = Callable[[], bytes]
 
@@ -32,7 +32,7 @@ def _require(program: str, package: str) -> None:
 def require_qemu(board: Board) -> None:
     if not board.qemu_machine:
         raise KernloomError(f"the description of {board.name} names no QEMU machine")
-    programs = family_of(board.core).programs
+    programs = board.core.family.programs
     _require(programs.qemu, programs.qemu_package)
 
 
@@ -44,37 +44,31 @@ def require_openocd(board: Board) -> None:
 
 @contextmanager
 def running_in_qemu(board: Board, elf: Path) -> Iterator[Receive]:
-    """The image ends as it does on a board, by printing its verdict. It makes no semihosting call."""
-    family = family_of(board.core)
+    """Runs an image, with a log beside it. It ends as on a board, by printing its verdict, with no semihosting."""
+    family = board.core.family
     command = [family.programs.qemu, "-machine", str(board.qemu_machine), "-display", "none", "-monitor", "none"]
     command += family.qemu_flags(board.core)
     command += [*["-serial", "null"] * (board.qemu_serial - 1), "-serial", "stdio", "-nic", "none", "-kernel", str(elf)]
-    chunks: queue.Queue[bytes] = queue.Queue()
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as qemu:
-        output, errors = qemu.stdout, qemu.stderr
-        assert output and errors
-
-        def forward() -> None:
-            while chunk := os.read(output.fileno(), 4096):
-                chunks.put(chunk)
+    # The output goes to a file, because reading a pipe with a time limit takes a thread on Windows.
+    with (
+        (log := elf.with_suffix(".log")).open("wb") as output,
+        log.open("rb") as reader,
+        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE) as qemu,
+    ):
 
         def receive() -> bytes:
-            try:
-                return chunks.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                if qemu.poll() is None:
-                    return b""
-            lines = [line for line in errors.read().decode(errors="replace").splitlines() if "warning" not in line]
+            time.sleep(_POLL_SECONDS)
+            is_running = qemu.poll() is None
+            if (data := reader.read()) or is_running:
+                return data
+            lines = [line for line in decode(qemu.communicate()[1]).splitlines() if "warning" not in line]
             message = f"QEMU ended before the verdict: {lines[0] if lines else f'status {qemu.returncode}'}"
             raise (CheckError if "Lockup" in message else KernloomError)(message)
 
-        reader = threading.Thread(target=forward)
-        reader.start()
         try:
             yield receive
         finally:
             qemu.kill()
-            reader.join()
 
 
 def openocd_configuration(board: Board) -> list[str]:
@@ -83,16 +77,14 @@ def openocd_configuration(board: Board) -> list[str]:
 
 
 def program_board(board: Board, elf: Path) -> None:
-    """OpenOCD runs in the file's folder, so that no part of a path can be read as Tcl."""
+    """Flashes an image. OpenOCD runs in the file's folder, so that no part of a path can be read as Tcl."""
     command = ["openocd", *openocd_configuration(board), "-c", f"program {elf.name} verify reset exit"]
     try:
-        done = subprocess.run(command, cwd=elf.parent, capture_output=True, timeout=_SECONDS_TO_FLASH, check=False)
-    except subprocess.TimeoutExpired:
-        raise KernloomError(f"OpenOCD did not finish within {_SECONDS_TO_FLASH} s") from None
-    if done.returncode:
-        lines = done.stderr.decode(errors="replace").splitlines() or [f"status {done.returncode}"]
+        run_tool(command, "OpenOCD", cwd=elf.parent, timeout=_SECONDS_TO_FLASH)
+    except KernloomError as error:
+        lines = str(error).splitlines()
         cause = next((line for line in lines if "Error" in line), lines[-1])
-        raise KernloomError(f"OpenOCD could not program the board ({cause}); is its probe plugged in?")
+        raise KernloomError(f"OpenOCD could not program the board ({cause}); is its probe plugged in?") from None
 
 
 @contextmanager

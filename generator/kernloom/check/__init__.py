@@ -1,1 +1,1 @@
-"""Assembles kernels with a real toolchain and runs the bytes. No pass of the compiler is trusted here."""
+"""Holds assembled kernels to their specs and to the rules of `verify`. It trusts no pass of the compiler."""

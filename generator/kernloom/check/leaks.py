@@ -2,107 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from contextlib import suppress
 
 import numpy as np
 
-from kernloom.check.calls import Placement
-from kernloom.check.harness import Harness
-from kernloom.passes.timing import Timing
-from kernloom.proof.lemmas import Lemmas
-from kernloom.proof.matching import Matcher
+from kernloom.check.flow.memory import RAM
+from kernloom.check.flow.values import STACK
+from kernloom.check.flow.watcher import BRANCH, INDEX, Leak, Observed, Watcher
+from kernloom.check.revealed import Revealed, varies
+from kernloom.machine.cpu import Fault
+from kernloom.run.calls import Placement
+from kernloom.run.harness import Harness
 from kernloom.spec.model import Case
-from kernloom.symbolic.calls import Caller, Step, run_spec, steps_with
+from kernloom.symbolic.calls import CallData, Caller, run_spec, steps_with
 from kernloom.symbolic.lanes import LANES
-from kernloom.symbolic.memory import Cell, Memory, OutOfBounds, Unsupported, cells_of
+from kernloom.symbolic.memory import Cell, OutOfBounds, Unsupported, cells_of
 from kernloom.symbolic.paths import Path
-from kernloom.symbolic.processor import Fault, Processor
 from kernloom.symbolic.spec_engine import SpecEngine
-from kernloom.symbolic.taint import Taint
-from kernloom.symbolic.terms import Term, Terms, Value, first_sample, is_secret, lanes_of
+from kernloom.symbolic.taint import BlindTaint, SampleNeeded, Taint
+from kernloom.symbolic.terms import Term, Terms, Value, first_sample, is_secret
 
 
-class Leak(NamedTuple):
-    timing: Timing
-    what: str
-
-
-_BRANCH = Leak(Timing.BRANCHES, "a secret decides where it goes")
-_ACCESS = Leak(Timing.BRANCHES, "a secret decides whether it touches memory")
-_SLOW = Leak(Timing.BRANCHES, "its time varies with a secret operand")
-_SKIPPED = Leak(Timing.BRANCHES, "a secret decides whether it runs, and this core is quicker to skip it")
-_INDEX = Leak(Timing.INDICES, "its address depends on a secret")
-
-
-class _Sampling(Path):
-    """Goes where the first sample does."""
+class _FirstSample(Path):
+    """The path that the first sample takes, which is that of the concrete case."""
 
     def __init__(self, terms: Terms) -> None:
         super().__init__(terms)
-        self.watcher: _Watcher | None = None
+        self.watcher: Watcher | None = None
 
     def decide(self, condition: Term) -> bool:
         if self.watcher:
-            self.watcher.note(condition, _BRANCH)
+            self.watcher.note(condition, BRANCH)
         return bool(condition.lanes[0])
 
 
-@dataclass
-class _Public:
-    """What the spec reveals, known by its samples."""
+class _Follower(Watcher):
+    """Follows one case, and notes its leaks and the footprints of its stores."""
 
-    samples: set[bytes] = field(default_factory=set)
-    rare: set[Value] = field(default_factory=set)  # the same in all samples, so that it takes a proof to know them
-    matcher: Matcher | None = None
+    path: _FirstSample
 
-    @property
-    def is_anything(self) -> bool:
-        return bool(self.samples or self.rare)
+    def __init__(self, harness: Harness, terms: Terms, observed: Observed) -> None:
+        super().__init__(harness, path := _FirstSample(terms))
+        path.watcher, self._observed = self, observed
+        self.memory.forgive = lambda reason: None  # the emulator checks bounds
 
+    def run(self, start: int, end: int) -> None:
+        self.calls = (start,)
+        super().run(start, end)
 
-class _Watcher(Processor):
-    def __init__(self, harness: Harness, terms: Terms, public: _Public) -> None:
-        super().__init__(path := _Sampling(terms), harness.plain.disassembly, Memory(terms, 32, lambda address: 0))
-        path.watcher, self._public, self._slow = self, public, harness.implementation.core.variable_time
-        self._pipeline = harness.implementation.core.pipeline
-        self.leaks: dict[int, Leak] = {}
-        self.memory.forgive = lambda reason: None  # other checks see to bounds
-
-    def note(self, value: Value, leak: Leak) -> None:
-        if is_secret(value):
-            self.leaks.setdefault(self.address, leak)
-
-    def settled(self, value: Value) -> Value:
-        public = self._public
-        # On a narrow machine few values are whole ones of the spec's, so only those are matched that may be rare ones.
-        if public.matcher and (self.code.family.convention.word == 4 or not np.ptp(lanes_of(value))):
-            value = public.matcher.settled(value)
-        if (
-            public.is_anything
-            and isinstance(value, Term)
-            and (value in public.rare or value.lanes.tobytes() in public.samples)
-        ):
-            return first_sample(value)
-        return value
-
-    def may_merge(self, guard: Value, name: str, touches_memory: bool) -> bool:
-        if touches_memory or name in self._slow:
-            self.note(guard, _ACCESS if touches_memory else _SLOW)
-        elif not self._pipeline.hides_its_condition(self.code[self.address].timed):
-            self.note(guard, _SKIPPED)
-        return not touches_memory
-
-    def computing(self, name: str, operands: Sequence[Value]) -> None:
-        for operand in operands if name in self._slow else ():
-            self.note(operand, _SLOW)
-
-    def require_alignment(self, address: Value, size: int) -> None:
-        """The emulator sees to that."""
+    def step(self, address: int) -> int:
+        return super().step(self.run_straight(address).end)
 
     def load(self, address: Value, size: int) -> Value:
-        self.note(address, _INDEX)
+        self.note(address, INDEX)
         try:
             return self.memory.load(address, size)
         except Unsupported:
@@ -113,63 +65,127 @@ class _Watcher(Processor):
         )
 
     def store(self, address: Value, size: int, value: Value) -> None:
-        self.note(address, _INDEX)
-        super().store(first_sample(address), size, value)
+        self.note(address, INDEX)
+        super().store(at := first_sample(address), size, value)
+        for area in self.memory.areas:
+            if 0 <= at - area.start < len(area.cells):
+                offset = at if area.name in (STACK, RAM) else at - area.start
+                return self._observed.note_store(self.site, area.name, range(offset, offset + size))
+        return None
+
+
+class _Declassifier(_Follower):
+    """A follower that treats a value as public once it has recognised it as one that the spec reveals."""
+
+    def __init__(self, harness: Harness, terms: Terms, observed: Observed, revealed: Revealed) -> None:
+        super().__init__(harness, terms, observed)
+        self._revealed, self.leaks = revealed, dict(observed.leaks)
+        self._has_just_revealed = False  # since the last jump
+        self.matches_words = False  # to the spec's, which is slow, but lets a proof start from deep in a cipher
+        self.has_rare_leak = False  # of a value that is the same in all samples
+
+    def note(self, value: Value, leak: Leak) -> None:
+        super().note(value, leak)
+        if self._revealed.rare and isinstance(value, Term) and value.is_secret and not varies(value):
+            self.has_rare_leak = True
+
+    def step(self, address: int) -> int:
+        following = super().step(address)
+        self._has_just_revealed &= not self.code[self.address].may_jump
+        return following
+
+    def settled(self, value: Value) -> Value:
+        revealed, result = self._revealed, self.next_result()
+        if isinstance(value, int) or not value.is_secret or not revealed:
+            return value
+        # On a narrow machine, few values are whole words of the spec. Only those are matched that may be rare ones.
+        if self.matches_words and (self.code.family.convention.word == 4 or not varies(value)):
+            value = revealed.matcher.settled(value)
+        if isinstance(value, int):
+            return value
+        # Proofs are slow, so they are kept for conditions, and not spent on the registers that a return restores.
+        decoded = self.code[self.address]
+        decides_a_jump = decoded.may_jump and (decoded.timed.kind != "multiple" or value.possible == 1)
+        if (public := revealed.public_form(value, may_prove=decides_a_jump)) is not None:
+            self._observed.revealed.add(result)
+            self._has_just_revealed = True
+            return public
+        if varies(value):
+            self._observed.hidden.add(result)
+        elif decides_a_jump and revealed.is_constant(value):
+            if self._has_just_revealed:  # It is constant given that value, as when it joins the halves of one.
+                self._observed.revealed.add(result)
+            return first_sample(value)
+        return value
 
 
 def _tags(case: Case, given: bytes) -> list[bytes]:
-    """The case's own, then right ones and ones with a wrong bit. Only a test of the whole tag goes with the verdict."""
+    """Returns the samples of a tag: the case's own, and then right ones and ones with a wrong bit.
+
+    The wrong bits are spread out, so that only a test of the whole tag has the same samples as the verdict.
+    """
     right, bits = int.from_bytes(case.right_tag or given, "little"), 8 * len(given)
     flips = [(lane % 8 > 0) << (lane * bits // LANES) for lane in range(1, LANES)]
     return [given, *((right ^ flip).to_bytes(len(given), "little") for flip in flips)]
 
 
-def _steps(case: Case, terms: Terms) -> list[Step]:
+def _steps(case: Case, terms: Terms) -> list[CallData]:
+    """Returns the calls of a case with unknown secrets. A tag check samples only its tag, so that some are right."""
     inputs: dict[str, list[Cell]] = {}
     for name in (name for name in case.export.inputs if name in case.export.buffers):
         kind, data = case.export.buffers[name], case.inputs[name]
         assert isinstance(data, bytes)
         inputs[name] = [] if kind.secret else list(data)
-        tags = _tags(case, data) if name == case.export.tag else [data] * LANES
+        tags = _tags(case, data) if name == case.export.tag else [data]
         for start in range(0, len(data), size := kind.element.size) if kind.secret else ():
-            samples = np.array([int.from_bytes(each[start : start + size], "little") for each in tags], np.uint64)
+            samples = np.empty(LANES, np.uint64)
+            samples[:] = [int.from_bytes(each[start : start + size], "little") for each in tags]
             if not case.export.tag:
                 samples[1:] = terms.random.integers(0, (1 << 8 * size) - 1, LANES - 1, np.uint64, True)
             inputs[name] += cells_of(terms.unknown((name, start), 8 * size, samples, is_secret=True), size)
     return list(steps_with(case, inputs))
 
 
-def _revealed(harness: Harness, steps: list[Step], terms: Terms) -> _Public:
-    engine, public, matcher = SpecEngine(_Sampling(terms)), _Public(), Matcher(terms, Lemmas())
-    terms.on_made = matcher.note_in_spec
+def _revealed_in(harness: Harness, case: Case, steps: list[CallData], terms: Terms) -> Revealed:
+    engine, revealed = SpecEngine(_FirstSample(terms)), Revealed(terms, bool(case.export.tag))
+    terms.on_made = revealed.matcher.note_in_spec
     list(run_spec(engine, harness.implementation, steps, {}))
-    terms.on_made = matcher.note_in_code
-    for term in engine.revealed:
-        if np.ptp(term.lanes):
-            public.samples |= {term.lanes.tobytes(), (term.lanes ^ (term.possible == 1)).tobytes()}
-        else:
-            public.rare |= {term, terms.op("xor", 1, term, int(term.possible == 1))}
-            public.matcher = matcher
-    return public
+    terms.on_made = revealed.matcher.note_in_code
+    revealed.add(engine.revealed)
+    return revealed
 
 
-def _follow(harness: Harness, steps: list[Step], placement: Placement, terms: Terms, public: _Public) -> _Watcher:
-    watcher = _Watcher(harness, terms, public)
-    caller = Caller(watcher, harness.implementation, harness.image, lambda name, bits: 0)
+def _leaks_in(harness: Harness, steps: list[CallData], placement: Placement, follower: _Follower) -> dict[int, Leak]:
+    caller = Caller(follower, harness.implementation, harness.image, lambda name, bits: 0)
     try:
         for step in steps:
             caller.call(step, placement)
     except (Fault, OutOfBounds, Unsupported) as error:
-        raise Unsupported(f"{harness.plain.disassembly.describe(watcher.address)}: {error}") from None
-    return watcher
+        raise Unsupported(f"{harness.code.describe(follower.address)}: {error}") from None
+    # Without these cycles, the terms are freed at once and not by the garbage collector, which is much slower.
+    follower.path.watcher, follower.terms.on_made, follower.flags = None, None, {}
+    return follower.leaks
 
 
-def find_leaks(harness: Harness, calls: Sequence[tuple[Case, Placement]]) -> dict[int, Leak]:
-    """By address. Raises Unsupported if it cannot follow the code."""
-    leaks: dict[int, Leak] = {}
-    for case, placement in calls:
+def measure_stores(harness: Harness, case: Case, placement: Placement, observed: Observed) -> dict[int, Leak]:
+    """Adds only the footprints of one case to `observed`. Returns its leaks, and perhaps some false ones."""
+    steps = _steps(case, Terms())
+    if not case.export.tag or case.pieces:  # Otherwise its verdict decides a jump.
+        with suppress(SampleNeeded):
+            return _leaks_in(harness, steps, placement, _Follower(harness, BlindTaint(), observed))
+    return _leaks_in(harness, steps, placement, _Follower(harness, Taint(), observed))
+
+
+def follow(harness: Harness, case: Case, placement: Placement, observed: Observed) -> None:
+    """Adds what one case shows to `observed`. Raises Unsupported if it cannot follow the code."""
+    # Building terms and running the spec are slow, so they wait until taint tracking finds a new leak.
+    if measure_stores(harness, case, placement, observed).items() <= observed.leaks.items():
+        return
+    for matches_words in (False, True):
         steps = _steps(case, terms := Terms())
-        # The graph and the spec take time, so they wait until there is something new to confirm or to excuse.
-        if not _follow(harness, steps, placement, Taint(), _Public()).leaks.keys() <= leaks.keys():
-            leaks |= _follow(harness, steps, placement, terms, _revealed(harness, steps, terms)).leaks
-    return dict(sorted(leaks.items()))
+        follower = _Declassifier(harness, terms, observed, _revealed_in(harness, case, steps, terms))
+        follower.matches_words = matches_words
+        _leaks_in(harness, steps, placement, follower)
+        if not follower.has_rare_leak:
+            break
+    observed.leaks = follower.leaks

@@ -1,4 +1,4 @@
-"""What `verify` reports, and the checks that are the same on every target."""
+"""Defines the report of `verify`, and the checks that are the same on every target."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from kernloom.check.failure import Failure, difference
+from kernloom.check.vectors.trial import Candidate, Score, Trial
+from kernloom.run.failure import Failure, difference
 from kernloom.spec.model import Spec
 from kernloom.spec.reference import run_reference
-from kernloom.vectors.trial import Candidate, Score, Trial
 
 if TYPE_CHECKING:
     from kernloom.check.verdict import Verdict
@@ -21,7 +21,7 @@ class Check:
     implementation: str
     name: str
     covered: str
-    is_warning: bool
+    is_warning: bool = False
 
 
 @dataclass
@@ -34,7 +34,7 @@ class FailingCall:
 class VerifyReport:
     ok: bool
     toolchain: str
-    checks: list[Check] = field(default_factory=list)  # that passed, before any failure
+    checks: list[Check] = field(default_factory=list)  # those that passed before any failure
     timing: list[Verdict] = field(default_factory=list)
     vectors: list[Score] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -55,7 +55,7 @@ def check_the_spec(spec: Spec) -> None:
 
 
 def run_vectors(candidate: Candidate, trials: Sequence[Trial]) -> Iterator[str]:
-    """Says what each file covered. Every file gets its score, even after one has failed."""
+    """Runs vector files, and yields what each covered. Every file gets its score, even after one has failed."""
     failures = []
     for trial in trials:
         try:

@@ -5,26 +5,24 @@ from __future__ import annotations
 import gc
 import io
 import json
+import os
 import signal
 import sys
 import warnings
 
 import click
 
-from kernloom.cli.authoring import new_command, show_command
+from kernloom.base.errors import KernloomError
 from kernloom.cli.commands import kernloom_command
-from kernloom.errors import KernloomError
-
-kernloom_command.add_command(new_command)
-kernloom_command.add_command(show_command)
+from kernloom.cli.printing import complain
 
 
 class _Interrupted(KeyboardInterrupt):
-    """Once a plain one has left an `exec`, as in making a dataclass, `python -m` ignores our exit status."""
+    """Stands for Ctrl-C. After a plain KeyboardInterrupt has left an `exec`, `python -m` ignores our exit status."""
 
 
 class _Terminated(BaseException):
-    """By default SIGTERM would end the process without removing its temporary files."""
+    """Stands for SIGTERM, which by default would end the process without removing its temporary files."""
 
 
 def _on_signal(number: int, frame: object) -> None:
@@ -32,7 +30,7 @@ def _on_signal(number: int, frame: object) -> None:
 
 
 def _fail(message: str, status: int) -> int:
-    click.echo(f"kernloom: {message}", err=True)
+    complain(message)
     if "--json" in sys.argv:
         click.echo(json.dumps({"ok": False, "error": message}))
     return status
@@ -57,11 +55,14 @@ def _run() -> int:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # a compile makes many nodes and little garbage
+    gc.set_threshold(1_000_000)  # Compiling makes many nodes and little garbage.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin as they start.
     signal.signal(signal.SIGTERM, _on_signal)
-    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is in a background job
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # A background job ignores it, and should go on so.
         signal.signal(signal.SIGINT, _on_signal)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.showwarning = lambda message, *where, **more: click.echo(f"kernloom: warning: {message}", err=True)
-    sys.exit(_run())
+    warnings.showwarning = lambda message, *where, **more: complain(f"warning: {message}")
+    status = _run()
+    gc.freeze()  # Otherwise the interpreter would collect all of those nodes once more as it exits.
+    sys.exit(status)

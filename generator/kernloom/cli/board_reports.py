@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kernloom.cli.reports import table
+from kernloom.cli.printing import table
 
 if TYPE_CHECKING:
-    from kernloom.boards.report import Outcome, ReportRow
+    from kernloom.boards.report import ImageOutcome, ReportRow
     from kernloom.commands.image import ImageReport
     from kernloom.commands.size import BuildSize, RegionSize, SizeReport
 
@@ -24,16 +24,17 @@ def _comparison(row: ReportRow) -> list[str]:
     return [_number(row.cycles), _number(row.modelled_cycles), error]
 
 
-def _outcome(outcome: Outcome, is_hardware: bool) -> Iterator[str]:
+def _outcome(outcome: ImageOutcome, is_hardware: bool) -> Iterator[str]:
     is_counted = not is_hardware and any(row.cycles for row in outcome.rows)
     if not is_hardware:
         yield f"In QEMU, which counts {'instructions' if is_counted else 'no cycles'}:"
     elif outcome.clock_hz:
         yield f"On the board, at {outcome.clock_hz / 1e6:g} MHz, with the timer: {outcome.timer}"
-    rows = [["", "", *["measured", "modelled", "model's error"] * is_hardware, *["instructions"] * is_counted, "stack"]]
+    heads = ["measured", "modelled", "model's error"] if is_hardware else ["instructions"] if is_counted else []
+    rows = [["", "", *heads, "stack"]]
     for row in outcome.rows:
-        figures = [*_comparison(row) * is_hardware, *[_number(row.cycles)] * is_counted, _number(row.stack_bytes)]
-        rows.append(["FAILED" if row.problem else "ok", row.title, *figures])
+        figures = _comparison(row)[: len(heads)]
+        rows.append(["FAILED" if row.problem else "ok", row.title, *figures, _number(row.stack_bytes)])
     yield from table(rows, left=2) if outcome.rows else ()
     yield f"Verdict: {'FAIL' if outcome.problem else 'PASS'}"
 
@@ -45,7 +46,8 @@ def image(report: ImageReport) -> Iterator[str]:
         f"RAM: {report.ram_bytes:,} of {report.ram_capacity:,}, the stack included."
     )
     yield from _outcome(report.qemu, False) if report.qemu else ()
-    yield from ["Programmed the board."] * report.flashed
+    if report.flashed:
+        yield "Programmed the board."
     yield from _outcome(report.hardware, True) if report.hardware else ()
 
 
@@ -54,27 +56,30 @@ def _region(region: RegionSize) -> list[str]:
         return [region.name, _number(region.bytes)]
     excess = region.bytes - region.capacity
     share = f"{excess:,} too many" if excess > 0 else f"{region.bytes / max(region.capacity, 1):.1%}"
+    share = f"{region.bytes_past_end:,} past its end" if region.bytes_past_end > max(excess, 0) else share
     return [region.name, _number(region.bytes), f"of {region.capacity:,}", share]
 
 
 def _build(build: BuildSize, is_detailed: bool) -> Iterator[str]:
     yield f"{build.file}, in bytes:"
     yield from table([_region(region) for region in build.regions], left=1)
+    yield from (f"It does not fit: {problem}." for problem in build.problems)
     if not is_detailed:
         return
     for title, items in (("Sections", build.sections), ("Largest symbols", build.largest_symbols)):
         yield f"{title}:" if items else "It has no symbols, so there is no advice. Use the file from before `strip`."
-        yield from table([[item.name, item.where, _number(item.bytes)] for item in items], left=2) if items else ()
+        yield from table([[item.name, item.where, _number(item.bytes)] for item in items], left=2)
 
 
 def size(report: SizeReport) -> Iterator[str]:
     for build in report.builds:
         yield from _build(build, is_detailed=len(report.builds) == 1)
     for kind, changes in report.changes.items():
-        yield f"Changes in {kind}:" + " none" * (not changes)
+        yield f"Changes in {kind}:" if changes else f"Changes in {kind}: none"
         rows = [[name, f"{change:+,}"] for name, change in changes.items()]
-        yield from table(rows[:_MOST_CHANGES], left=1) if rows else ()
-        yield from [f"  and {len(rows) - _MOST_CHANGES} smaller ones, which --json has"] * (len(rows) > _MOST_CHANGES)
+        yield from table(rows[:_MOST_CHANGES], left=1)
+        if len(rows) > _MOST_CHANGES:
+            yield f"  and {len(rows) - _MOST_CHANGES} smaller ones, which --json has"
     for advice in report.builds[-1].advice:
         yield f"Advice: {advice.text}"
         yield f"  {advice.bytes:,} bytes, in {', '.join(advice.evidence)}"

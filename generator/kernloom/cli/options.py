@@ -1,34 +1,25 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the parsers of options' values."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import partial, wraps
+from typing import Any
 
 import click
 
 import kernloom
-from kernloom.settings import DEFAULT_CPU
-from kernloom.shell import words_of
+from kernloom.base.settings import DEFAULT_PRESET, PRESETS
+from kernloom.base.shell import words_of
+from kernloom.cli.printing import Reply
+from kernloom.targets import CPUS, DEFAULT_CPU, PORTABLE_C
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
-cpu_option = click.option(
-    "--cpu", metavar="CPU", help=f"The core, cuda, or c for portable C alone. [default: {DEFAULT_CPU}]"
-)
+SECONDS = click.FloatRange(0, 86_400, min_open=True)
 BOARD_HELP = "A name from `kernloom list`, or a .toml description."
-board_option = click.option("--board", metavar="BOARD", help=BOARD_HELP)
-prefix_option = click.option("--prefix", metavar="P", help="Start of every C name. [default: the spec's name]")
-api_option = click.option("--api", metavar="ebacs", help="The interface of SUPERCOP and the NIST competition.")
-set_option = click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="See `kernloom list SPEC`.")
-toolchain_option = click.option(
-    "--toolchain", metavar="gcc|clang", help="[default: arm-none-eabi-gcc if it is on the path, else the bundled Clang]"
-)
 
 
-def parse_settings(assignments: Sequence[str]) -> dict[str, str]:
+def settings_in(context: click.Context, option: click.Parameter, assignments: Sequence[str]) -> dict[str, str]:
     parts = [assignment.partition("=") for assignment in assignments]
     for name, equals, _ in parts:
         if not equals:
@@ -36,7 +27,7 @@ def parse_settings(assignments: Sequence[str]) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in parts}
 
 
-def parse_lengths(assignments: Sequence[str]) -> dict[str, list[int]]:
+def lengths_in(context: click.Context, option: click.Parameter, assignments: Sequence[str]) -> dict[str, list[int]]:
     lengths: dict[str, list[int]] = {}
     for assignment in assignments:
         name, _, values = assignment.rpartition("=")
@@ -46,51 +37,65 @@ def parse_lengths(assignments: Sequence[str]) -> dict[str, list[int]]:
     return lengths
 
 
-class _Bytes(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    name = "bytes"
-
-    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> int:
-        match = re.fullmatch(r"(0x[0-9a-f]{1,9}|[0-9]{1,12}) ?(k|kb|kib)?", str(value).strip().lower())
-        if not match:
-            self.fail(f"{value!r} is not a number of bytes, such as 1500 or 8k", parameter, context)
-        return int(match[1], 16 if "x" in match[1] else 10) * (1024 if match[2] else 1)
+def byte_count(text: str) -> int:
+    if not (match := re.fullmatch(r"(0x[0-9a-f]{1,9}|[0-9]{1,12}) ?(k|kb|kib)?", text.strip().lower())):
+        raise click.BadParameter(f"{text!r} is not a number of bytes, such as 1500 or 8k")
+    return int(match[1], 16 if "x" in match[1] else 10) * (1024 if match[2] else 1)
 
 
-BYTES, SECONDS = _Bytes(), click.FloatRange(0, 86_400, min_open=True)
+def chosen(given: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the options that the user did not give, so that a function's own defaults apply."""
+    return {name: value for name, value in given.items() if value not in (None, (), {})}
 
 
-def kernel_options(command: F) -> F:
-    decorators = [
-        click.argument("paths", metavar="KERNEL...", nargs=-1, required=True),
-        click.option("--spec", metavar="SPEC", help="KERNEL is your own .S, .s and .c files, written to this spec."),
-        cpu_option,
-        api_option,
-        prefix_option,
-        set_option,
-        click.option("-I", "include", metavar="DIR", multiple=True, help="An include folder for your own files."),
-        click.option("--cflags", metavar="FLAGS", help="Compiler flags for your own files."),
-    ]
-    for decorator in reversed(decorators):
-        command = decorator(command)
-    return command
+# Each of these makes options that are parsed alike, and that differ in their name or their help.
+assignment_list = partial(click.option, "--set", "settings", multiple=True, callback=settings_in)
+preset = partial(click.option, "--preset", metavar="|".join(PRESETS))
+size = partial(click.option, type=byte_count, metavar="BYTES")
+duration = partial(click.option, type=SECONDS, metavar="SECONDS")
+
+cpu_option = click.option(
+    "--cpu",
+    metavar="CPU",
+    help=f"{', '.join(CPUS)}. The value {PORTABLE_C} gives portable C alone. [default: {DEFAULT_CPU}]",
+)
+preset_option = preset(help=f"The trade-off between speed and size. [default: {DEFAULT_PRESET}]")
+board_option = click.option("--board", metavar="BOARD", help=BOARD_HELP)
+prefix_option = click.option("--prefix", metavar="P", help="The start of every C name. [default: the spec's name]")
+api_option = click.option("--api", metavar="ebacs", help="Use the interface of SUPERCOP and the NIST competition.")
+set_option = assignment_list(metavar="NAME=VALUE", help="Set a parameter or a knob; `kernloom list SPEC` shows them.")
+toolchain_option = click.option(
+    "--toolchain",
+    metavar="gcc|clang",
+    help="The compiler. [default: the CPU's GCC if it is on the path, else the bundled Clang]",
+)
 
 
-def kernel_of(paths: Sequence[str], spec: str | None, **given: Any) -> str | kernloom.Sources:
-    if spec is None:
-        if len(paths) > 1 or any(given.values()):
-            raise click.UsageError("name one generated folder and no build options, or your own files with --spec SPEC")
-        return paths[0]
-    try:
-        cflags = words_of(given["cflags"] or "")
-    except ValueError as error:
-        raise click.UsageError(f"--cflags: {error}") from None
-    return kernloom.Sources(
-        spec=spec,
-        files=paths,
-        cpu=given["cpu"] or DEFAULT_CPU,
-        api=given["api"],
-        prefix=given["prefix"],
-        parameters=parse_settings(given["settings"]),
-        include=given["include"],
-        cflags=cflags,
-    )
+def kernel_options(command: Callable[..., Reply]) -> Callable[..., Reply]:
+    """Adds the options that name a kernel. The command gets them as one argument: a folder, or `Sources`."""
+
+    @click.argument("files", metavar="KERNEL...", nargs=-1, required=True)
+    @click.option("--spec", metavar="SPEC", help="KERNEL is your own .S, .s and .c files, written to this spec.")
+    @cpu_option
+    @api_option
+    @prefix_option
+    @set_option
+    @click.option("-I", "include", metavar="DIR", multiple=True, help="An include folder for your own files.")
+    @click.option("--cflags", metavar="FLAGS", help="Compiler flags for your own files.")
+    @wraps(command)
+    def with_a_kernel(files: tuple[str, ...], spec: str | None, **given: Any) -> Reply:
+        build = {name: given.pop(name) for name in ("cpu", "api", "prefix", "settings", "include", "cflags")}
+        if spec is None:
+            if len(files) > 1 or any(build.values()):
+                raise click.UsageError(
+                    "name one generated folder and no build options, or your own files with --spec SPEC"
+                )
+            return command(files[0], **given)
+        try:
+            build["cflags"] = words_of(build["cflags"] or "")
+        except ValueError as error:
+            raise click.UsageError(f"--cflags: {error}") from None
+        cpu, parameters = build.pop("cpu") or DEFAULT_CPU, build.pop("settings")
+        return command(kernloom.Sources(spec=spec, files=files, cpu=cpu, parameters=parameters, **build), **given)
+
+    return with_a_kernel

@@ -1,4 +1,4 @@
-"""What there is to choose from."""
+"""Lists what there is to choose from: specs, CPUs, boards, and one spec's functions and settings."""
 
 from __future__ import annotations
 
@@ -6,20 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernloom.boards.description import built_in_boards, find_board
-from kernloom.cpus import CPUS
-from kernloom.cuda.cipher import cipher_in
-from kernloom.cuda.source import prototypes_of
-from kernloom.presets import preset_values
-from kernloom.settings import CUDA, PRESETS, Choice
+from kernloom.base.settings import PRESETS, Choice
+from kernloom.generation.board import built_in_boards, find_board
+from kernloom.generation.cache_safety import cache_safe
+from kernloom.generation.comparison.untuned import free_knobs
+from kernloom.generation.presets import is_tuned, preset_values
+from kernloom.generation.variant import Request, settings_of
 from kernloom.spec.loader import built_in_specs, find_spec, load_spec
-from kernloom.targets.c.prototypes import prototype
-from kernloom.variant import Request, settings_of
+from kernloom.targets import CPUS
 
 
 @dataclass
 class Catalogue:
-    specs: dict[str, str]  # each one's title
+    specs: dict[str, str]  # the title of each
     cpus: list[str]
     boards: dict[str, str]
     presets: list[str]
@@ -31,8 +30,9 @@ class SettingDescription:
     kind: str
     choices: list[Choice]
     help: str
-    presets: dict[str, Choice | None]  # its value under each; None if it must be given
+    presets: dict[str, Choice | None]  # its value under each preset; None if it must be given
     takes_file: bool
+    is_compared: bool  # `generate` then chooses it, and only starts from the values in `presets`
 
 
 @dataclass
@@ -45,6 +45,7 @@ class SpecDescription:
 
 
 def catalogue() -> Catalogue:
+    """Lists the built-in specs, the CPUs, the boards and the presets."""
     titles = {name: load_spec(path, purpose="list").title for name, path in built_in_specs().items()}
     return Catalogue(titles, list(CPUS), {name: find_board(name).title for name in built_in_boards()}, list(PRESETS))
 
@@ -56,18 +57,23 @@ def describe(
     board: str | None = None,
     parameters: Mapping[str, Choice] | None = None,
 ) -> SpecDescription:
+    """Lists a spec's C functions, and its settings on one CPU or board with their values under each preset."""
     request = Request((), Path(), cpu, board=board)
     cpu = request.cpu
     loaded = load_spec(find_spec(str(spec)), parameters, "list")
     settings = settings_of(loaded, cpu)
     presets = {preset: preset_values(loaded, preset, cpu, request.described_board, settings) for preset in PRESETS}
+    if "secret_indices" in settings:
+        path, defaults = loaded.path, {name: s.default for name, s in settings.items() if s.default is not None}
+        for preset, values in presets.items():
+            tuned = load_spec(path, {**values, **(parameters or {})}, "list")
+            presets[preset] = cache_safe(defaults | values, {}, cpu, tuned)
+    is_compared = request.backend.core and not is_tuned(loaded, cpu, request.described_board)
+    compared = free_knobs(loaded, settings) if is_compared else {}
+    values_of = {name: {p: v.get(name, s.default) for p, v in presets.items()} for name, s in settings.items()}
     described = [
-        SettingDescription(
-            name, s.kind, list(s.choices), s.help, {p: v.get(name, s.default) for p, v in presets.items()}, s.takes_file
-        )
+        SettingDescription(name, s.kind, list(s.choices), s.help, values_of[name], s.takes_file, name in compared)
         for name, s in settings.items()
     ]
-    functions = [prototype(export, loaded.name.replace("-", "_")) for export in loaded.exports.values()]
-    if cpu == CUDA:
-        functions = list(prototypes_of(cipher_in(loaded), loaded.name.replace("-", "_")).values())
+    functions = request.backend.prototypes(loaded, loaded.name.replace("-", "_"))
     return SpecDescription(loaded.name, loaded.title, cpu, functions, described)

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernloom.errors import CheckError
-from kernloom.output.folder import Update, apply_updates, differences, refuse_losses
-from kernloom.output.manifest import read_manifest
-from kernloom.output.render import Rendered, render
-from kernloom.project import blaming_the_kernel, find_project, read_project
-from kernloom.settings import CUDA, DEFAULT_PRESET, Choice
-from kernloom.variant import Request
-from kernloom.version import __version__
+from kernloom.base.settings import DEFAULT_PRESET, Choice
+from kernloom.base.version import __version__
+from kernloom.generation.output.folder import Update, apply_updates, differences, locked, refuse_losses
+from kernloom.generation.output.manifest import read_manifest
+from kernloom.generation.output.render import Rendered, render
+from kernloom.generation.project import blaming_the_kernel, find_project, read_project
+from kernloom.generation.variant import Request
+from kernloom.machine.backend.variant import Compared
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Generated:
     changed: list[str]  # written or removed
     verified: bool
     costs: dict[str, str]  # for each prefix, the sentence at the head of its assembly
+    compared: dict[str, Compared]  # for each prefix whose preset no file gave
 
 
 @dataclass
@@ -32,27 +33,6 @@ class Stale:
     reason: str
 
 
-def check_rendered(rendered: Rendered, toolchain: str | None) -> None:
-    """Each check is imported late, since CUDA must do without the emulator."""
-    if rendered.request.cpu == CUDA:
-        from kernloom.cuda.verify import check_on_the_host
-
-        return check_on_the_host(rendered, toolchain)
-
-    from kernloom.check.kernel import kernels_of
-    from kernloom.check.report import VerifyReport
-    from kernloom.check.toolchain import BuildError, find_toolchain
-    from kernloom.commands.verify import check_kernel
-
-    with kernels_of(rendered) as kernels:
-        for kernel in kernels:
-            try:
-                check_kernel(kernel, [], find_toolchain(toolchain, kernel.cpu), VerifyReport(True, ""), is_quick=True)
-            except (BuildError, CheckError) as error:
-                raise CheckError(f"nothing was written, because the check failed: {error}") from None
-    return None
-
-
 def _generate(all_rendered: list[Rendered], verify: bool, force: bool, toolchain: str | None) -> list[Generated]:
     def plan_updates() -> list[Update]:
         updates = [differences(rendered.request.output, rendered.files) for rendered in all_rendered]
@@ -60,12 +40,25 @@ def _generate(all_rendered: list[Rendered], verify: bool, force: bool, toolchain
             refuse_losses(update, force)
         return updates
 
-    plan_updates()  # to refuse early; a file may still change while the check runs
-    for rendered in all_rendered if verify else ():
-        check_rendered(rendered, toolchain)
-    apply_updates(updates := plan_updates())
+    folders = [rendered.request.output for rendered in all_rendered]
+    with locked(folders, force):
+        plan_updates()  # This refuses early. A file may still change while the check runs.
+    if verify:
+        from kernloom.check.verifier import check_rendered  # This is late because `--check` runs nothing.
+
+        for rendered in all_rendered:
+            check_rendered(rendered, toolchain)
+    with locked(folders, force):
+        apply_updates(updates := plan_updates())
     return [
-        Generated(str(update.folder), sorted(rendered.files), sorted(update.names), verify, rendered.costs)
+        Generated(
+            str(update.folder),
+            sorted(rendered.files),
+            sorted(update.names),
+            verify,
+            rendered.costs,
+            {variant.prefix: variant.compared for variant in rendered.variants if variant.compared},
+        )
         for rendered, update in zip(all_rendered, updates, strict=True)
     ]
 
@@ -86,7 +79,7 @@ def generate(
     force: bool = False,
     toolchain: str | None = None,
 ) -> Generated:
-    """Each spec is a built-in name or the path of a .py file."""
+    """Compiles specs into a folder. Each spec is a built-in name or the path of a .py file."""
     names = (str(specs),) if isinstance(specs, str | Path) else tuple(map(str, specs))
     board, schedule = (None if path is None else str(path) for path in (board, schedule))
     packages = (packages,) if isinstance(packages, str) else tuple(packages)
@@ -105,12 +98,12 @@ def _render_project(project: str | Path | None) -> list[Rendered]:
 def generate_project(
     project: str | Path | None = None, *, verify: bool = True, force: bool = False, toolchain: str | None = None
 ) -> list[Generated]:
-    """Every kernel that a kernloom.toml lists, or none of them. By default the nearest, here or further up."""
+    """Writes every kernel of a kernloom.toml, or none of them. The default is the nearest one, here or further up."""
     return _generate(_render_project(project), verify, force, toolchain)
 
 
 def check_project(project: str | Path | None = None) -> list[Stale]:
-    """The folders that `generate_project` would change. It writes nothing."""
+    """Lists the folders that `generate_project` would change, and writes nothing."""
     stale = []
     for rendered in _render_project(project):
         update = differences(rendered.request.output, rendered.files)

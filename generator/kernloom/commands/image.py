@@ -11,19 +11,20 @@ from pathlib import Path
 
 from intelhex import IntelHex, IntelHexError
 
+from kernloom.base.errors import KernloomError
+from kernloom.base.files import read_bytes
 from kernloom.boards import tools
 from kernloom.boards.cases import ImageCases, Row
-from kernloom.boards.description import Board, FlashInterface, find_board
 from kernloom.boards.link import MARK, flash_files, link_image
-from kernloom.boards.report import Outcome, read_report
-from kernloom.boards.wait_states import cycles_on
-from kernloom.check.harness import Harness
-from kernloom.check.image import Image, load_image
-from kernloom.check.kernel import Implementation, kernels_in, on_board
-from kernloom.check.layout import FLASH
-from kernloom.check.toolchain import Toolchain, find_toolchain
-from kernloom.errors import KernloomError
-from kernloom.output.folder import Update, apply_updates
+from kernloom.boards.report import ImageOutcome, read_report
+from kernloom.generation.board import Board, FlashInterface, find_board
+from kernloom.generation.output.folder import Update, apply_updates
+from kernloom.generation.wait_states import cycles_on
+from kernloom.machine.memory_map import FLASH
+from kernloom.run.harness import Harness
+from kernloom.run.image import Image, load_image
+from kernloom.run.kernel import Implementation, on_board, open_kernels
+from kernloom.run.toolchain import Toolchain, find_toolchain
 
 
 @dataclass
@@ -36,12 +37,12 @@ class ImageReport:
     flash_capacity: int
     ram_capacity: int
     flashed: bool = False
-    qemu: Outcome | None = None
-    hardware: Outcome | None = None
+    qemu: ImageOutcome | None = None
+    hardware: ImageOutcome | None = None
 
 
 def _kernels(folders: Sequence[str | Path], board: Board) -> list[Implementation]:
-    kernels = [kernel.implementations[0] for folder in folders for kernel in kernels_in(Path(folder))]
+    kernels = [kernel.implementations[0] for folder in folders for kernel in open_kernels(folder)]
     for kernel in kernels:
         kernel.core.require("image")
     kernels = [on_board(kernel, board) for kernel in kernels]
@@ -54,14 +55,17 @@ def _kernels(folders: Sequence[str | Path], board: Board) -> list[Implementation
 
 def _is_an_image(path: Path) -> bool:
     try:
-        return MARK.encode() in (IntelHex(str(path)).tobinstr() if path.suffix == ".hex" else path.read_bytes())
-    except (IntelHexError, OSError, ValueError):
+        data = read_bytes(path)
+        return MARK.encode() in (IntelHex(str(path)).tobinstr() if path.suffix == ".hex" else data)
+    except (IntelHexError, KernloomError, OSError, ValueError):
         return False
 
 
-def _add_modelled_cycles(outcome: Outcome, rows: list[Row], linked: Image, board: Board, toolchain: Toolchain) -> None:
-    """On the image's own addresses, since alignment counts. Without its crystal a board runs with no wait states."""
-    if outcome.clock_hz != board.clock_hz:
+def _add_modelled_cycles(
+    outcome: ImageOutcome, rows: list[Row], linked: Image, board: Board, toolchain: Toolchain
+) -> None:
+    """Models each measured call, at the image's own addresses since alignment counts."""
+    if outcome.clock_hz != board.clock_hz:  # Without its crystal, a board runs with no wait states.
         board = replace(board, flash_interface=FlashInterface())
     harnesses: dict[str, Harness] = {}
     for measured, row in zip(outcome.rows, rows, strict=False):
@@ -69,8 +73,8 @@ def _add_modelled_cycles(outcome: Outcome, rows: list[Row], linked: Image, board
             if (key := row.implementation.prefix) not in harnesses:
                 image = linked if FLASH in linked.contents else row.implementation.build(toolchain, "-O3")
                 harnesses[key] = Harness(row.implementation, image)
-            run = harnesses[key].traced_steps(row.case)[len(row.calls) - 1]
-            measured.modelled_cycles = cycles_on(board, harnesses[key].tracing.beats(run, board.core.pipeline))
+            run = harnesses[key].watched_steps(row.case, traces=True)[len(row.calls) - 1]
+            measured.modelled_cycles = cycles_on(board, harnesses[key].plain.timeline(run, board.core.pipeline))
 
 
 def image(
@@ -85,7 +89,10 @@ def image(
     force: bool = False,
     toolchain: str | None = None,
 ) -> ImageReport:
-    """An image that fails gives a report whose `ok` is false. One that does not fit raises CheckError."""
+    """Links generated folders into a test image, and runs or flashes it if asked to.
+
+    An image that fails gives a report whose `ok` is false. One that does not fit raises CheckError.
+    """
     described, target = find_board(board), Path(output)
     chain = find_toolchain(toolchain, described.core.name)
     if target.suffix.lower() != ".elf":
@@ -106,9 +113,11 @@ def image(
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kernloom-")))
         linked, titles = link_image(kernels, cases, described, chain, folder), [row.title for row in cases.rows]
         contents: list[bytes | str] = [linked.elf.read_bytes(), *flash_files(linked.elf)]
-        apply_updates([Update(target.parent, {p.name: data for p, data in zip(paths, contents, strict=True)}, [])])
+        apply_updates(
+            [Update(target.parent, {p.name: data for p, data in zip(paths, contents, strict=True)}, [])], force
+        )
         used = linked.usage["flash"], linked.usage["ram"]
-        capacities = described.memory["flash"].bytes, described.memory["ram"].bytes
+        capacities = len(described.memory["flash"]), len(described.memory["ram"])
         report = ImageReport(True, described.name, list(map(str, paths)), *used, *capacities, flash)
         if run:
             with tools.running_in_qemu(described, linked.elf) as from_qemu:

@@ -7,10 +7,10 @@ import re
 import sys
 from pathlib import Path
 
-from kernloom.errors import KernloomError
-from kernloom.output.frames import fill
+from kernloom.base.errors import KernloomError
+from kernloom.base.frames import fill
+from kernloom.generation.prefixes import WINDOWS_DEVICES
 
-_WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)[1-9]", re.IGNORECASE)
 _LONGEST_NAME = 64
 
 
@@ -23,7 +23,7 @@ def new(name: str | Path) -> Path:
         )
     if stem in sys.stdlib_module_names or stem == "kernloom":
         raise KernloomError(f"{stem}.py would hide Python's module {stem} from scripts beside it; try my_{stem}")
-    if _WINDOWS_DEVICE.fullmatch(stem):
+    if WINDOWS_DEVICES.fullmatch(stem.lower()):
         raise KernloomError(f"Windows allows no file named {stem}; try my_{stem}")
     path, text = Path(folder, f"{stem}.py"), fill("spec.py", name=stem)
     if os.path.lexists(path):

@@ -6,12 +6,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernloom.check.harness import Harness
-from kernloom.check.kernel import Implementation, Sources, open_kernels
-from kernloom.check.toolchain import find_toolchain
-from kernloom.errors import KernloomError, unknown
-from kernloom.progress import Progress, silent
+from kernloom.base.errors import KernloomError, unknown
+from kernloom.base.progress import Progress, silent
+from kernloom.check.verifier import opened
+from kernloom.generation.output.manifest import GeneratedFolder
+from kernloom.proof.deadline import DEFAULT_SECONDS, Deadline
 from kernloom.proof.prover import NOT_PROVED, PROVED, REFUTED, Proof, Prover
+from kernloom.proof.strict_harness import StrictHarness
+from kernloom.run.calls import EbacsInterface
+from kernloom.run.kernel import Implementation, Sources, open_kernels
+from kernloom.run.toolchain import find_toolchain
 
 
 @dataclass
@@ -21,10 +25,12 @@ class ProveReport:
     toolchain: str
     proofs: list[Proof]
     notes: list[str]
+    every_length: bool  # whether all is proved and no function has a length
+    not_covered: list[str]  # each completes "proved, but not for ..."
 
 
 def _named(own: Implementation, functions: Collection[str]) -> Implementation:
-    """By the spec's names or by C's. A function brings its streaming form."""
+    """Keeps only the given functions and their streaming forms. A name may be the spec's or that in C."""
     whole = [export for export in own.exports if export.stands_alone]
     known = {name: export for export in whole for name in (own.interface.symbol(export), export.name)}
     if missing := [name for name in functions if name not in known]:
@@ -41,29 +47,47 @@ def prove(
     secondary: bool = True,
     functions: Collection[str] = (),
     reference: bool = False,
+    time_limit: float = DEFAULT_SECONDS,
     toolchain: str | None = None,
     progress: Progress = silent,
 ) -> ProveReport:
-    """Of the assembly if there is any. `portable` takes the C twin instead, as this toolchain compiles it at -O2.
+    """Proves a kernel's assembly, or its C if it has none. `portable` takes the C in any case, compiled at -O2.
 
-    `reference` compares it with the spec under the defaults of the spec's own knobs, instead of the kernel's values.
+    With `reference`, the spec runs under the defaults of its own knobs instead of the kernel's values.
+    Whatever is not settled after `time_limit` seconds is not proved.
     """
     if portable and isinstance(kernel, Sources):
         raise KernloomError(
-            "--portable chooses the C twin of a generated folder; your own files are proved as they are"
+            "--portable chooses the portable C of a generated folder; your own files are proved as they are"
         )
-    kernels, proofs = open_kernels(kernel), []
+    deadline, proofs, left_out = Deadline(time_limit), [], list[str]()
+    kernels = open_kernels(source := opened(kernel))
     kernels[0].implementations[0].core.require("prove")
     tools = find_toolchain(toolchain, kernels[0].cpu)
     for one in kernels:
         own = next(each for each in one.implementations if not (portable and each.is_assembly))
+        offered = own.symbols()
         own = own.with_only(lambda export: secondary or not export.is_secondary)
         own = _named(own, functions) if functions else own
         own = own.against_the_reference() if reference else own
-        proofs.append(Prover(Harness(own, own.build(tools, "-O2")), progress).prove())
+        proofs.append(Prover(StrictHarness(own, own.build(tools, "-O2"), deadline), progress).prove())
+        left_out += [symbol for symbol in offered if symbol not in own.symbols()]
     verdict = max((proof.verdict for proof in proofs), key=[PROVED, NOT_PROVED, REFUTED].index)
-    notes = [note for one in kernels for note in one.notes]
-    notes += ["streaming and the other secondary functions were left out"] * (not secondary)
-    notes += ["the spec ran with its own knobs at their defaults"] * reference
-    notes += [f"all but {', '.join(functions)} was left out"] * bool(functions)
-    return ProveReport(verdict == PROVED, verdict, tools.version, proofs, notes)
+    notes, advice = (source.notes, source.advice) if isinstance(source, GeneratedFolder) else ([], "")
+    if advice and verdict != PROVED:
+        notes.append(advice)
+    if not secondary:
+        notes.append("streaming and the other secondary functions were left out")
+    if reference:
+        notes.append("the spec ran with its own knobs at their defaults")
+    if functions:
+        notes.append(f"all but {', '.join(functions)} was left out")
+    if left_out and secondary and not functions:
+        notes.append(f"the code does not define {', '.join(left_out)}")
+    not_covered = list(dict.fromkeys(gap for proof in proofs for gap in proof.not_covered))
+    if left_out:
+        not_covered.append(left_out[0] if len(left_out) == 1 else f"{len(left_out)} other functions of the spec")
+    if any(isinstance(each.interface, EbacsInterface) for one in kernels for each in one.implementations[1:]):
+        not_covered.append("the eBACS wrapper")
+    every_length = all(proof.every_length for proof in proofs)
+    return ProveReport(verdict == PROVED, verdict, tools.version, proofs, notes, every_length, not_covered)

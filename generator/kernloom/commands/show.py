@@ -1,16 +1,25 @@
-"""Looks inside the compiler."""
+"""Shows a spec at each stage of the compiler."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from kernloom.cpus import core_of
-from kernloom.errors import KernloomError, unknown
-from kernloom.inspection.stages import stages_of
-from kernloom.settings import CUDA, DEFAULT_PRESET, Choice
-from kernloom.variant import Request, resolve
+from kernloom.base.errors import unknown
+from kernloom.base.settings import DEFAULT_PRESET, Choice
+from kernloom.base.watch import unwatched
+from kernloom.generation.variant import Request, resolve
+from kernloom.ir.text import function_texts
+from kernloom.machine.backend import Backend
+from kernloom.machine.backend.variant import Variant
+from kernloom.machine.code import Procedure
+from kernloom.machine.printer import procedure_text
+from kernloom.spec.tracer import trace
+from kernloom.targets import PORTABLE_C, backend_of
+
+Texts = list[tuple[str, str]]  # each function's name in the spec, and its text
 
 
 @dataclass
@@ -29,6 +38,26 @@ class Shown:
     stages: list[Stage]
 
 
+def _stages_of(variant: Variant, backend: Backend) -> dict[str, Texts]:
+    """Returns the stages in order. For a core they are those of its assembly, followed by the final C."""
+    stages, core, prefix = dict[str, Texts](), backend.core, f"{variant.prefix}_"
+
+    def watch(stage: str, made: Any) -> None:
+        if core and isinstance(made, Procedure):
+            stages.setdefault(stage, []).append((made.name.removeprefix(prefix), procedure_text(made, core.target)))
+        else:
+            stages[stage] = [(function.name, text) for function, text in function_texts(made).items()]
+
+    def finish(stage: str, texts: dict[str, str]) -> None:
+        stages[stage] = [(symbol.removeprefix(prefix), text) for symbol, text in texts.items()]
+
+    watch("traced", trace(variant.spec))
+    if core:
+        finish("assembly", backend.function_texts(variant, watch))
+    finish("c", backend_of(PORTABLE_C).function_texts(variant, unwatched if core else watch))
+    return stages
+
+
 def show(
     spec: str | Path,
     *,
@@ -39,12 +68,11 @@ def show(
     preset: str = DEFAULT_PRESET,
     settings: Mapping[str, Choice] | None = None,
 ) -> Shown:
-    """Lists every stage, with the text of those in `stages`, which may be "all"."""
-    if cpu == CUDA:
-        raise KernloomError("--cpu cuda does not support `show`; the generated .cu file lists every gate")
+    """Lists every stage, with the text of those that `stages` names. It may name "all"."""
     request = Request((str(spec),), Path(), cpu, preset, settings or {}, board=None if board is None else str(board))
+    request.backend.require("show")
     (variant,) = resolve(request)
-    texts = stages_of(variant, core_of(request.cpu))
+    texts = _stages_of(variant, request.backend)
     functions = list(dict.fromkeys(name for pairs in texts.values() for name, _ in pairs))
     if function is not None and function not in functions:
         if function.removeprefix(f"{variant.prefix}_") not in functions:

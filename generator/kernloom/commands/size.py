@@ -1,16 +1,17 @@
-"""The flash and RAM of any firmware, and the difference between two builds."""
+"""Reports the flash and RAM of any firmware, and the difference between two builds."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernloom.boards.description import Board, built_in_boards, find_board
+from kernloom.boards.advice import Advice, advise
+from kernloom.boards.firmware import ELSEWHERE, Firmware, SectionSpan, read_firmware
 from kernloom.boards.link import MARK
-from kernloom.footprint.advice import Advice, advise
-from kernloom.footprint.firmware import Firmware, read_firmware
+from kernloom.generation.board import Board, built_in_boards, find_board
 
 _MOST_SYMBOLS = 15
 
@@ -20,6 +21,7 @@ class RegionSize:
     name: str
     bytes: int
     capacity: int | None
+    bytes_past_end: int = 0  # The last section ends this far beyond the memory.
 
 
 @dataclass
@@ -36,10 +38,7 @@ class BuildSize:
     sections: list[ItemSize]
     largest_symbols: list[ItemSize]
     advice: list[Advice]
-
-    @property
-    def fits(self) -> bool:
-        return all(region.capacity is None or region.bytes <= region.capacity for region in self.regions)
+    problems: list[str]  # Each says why the build does not fit the board.
 
 
 @dataclass
@@ -51,16 +50,51 @@ class SizeReport:
     changes: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
+def _region_size(name: str, used: int, spans: list[SectionSpan], board: Board | None) -> RegionSize:
+    if not board or name == ELSEWHERE:
+        return RegionSize(name, used, 0 if board else None)
+    memory = board.memory[name]
+    end = max([memory.stop, *(span.end for span in spans if span.memory == name)])
+    return RegionSize(name, used, len(memory), end - memory.stop)
+
+
+def _problems(regions: list[RegionSize], spans: list[SectionSpan], board: Board) -> Iterator[str]:
+    for region in regions:
+        own = [span for span in spans if span.memory == region.name]
+        if region.name == ELSEWHERE:
+            yield from (f"{_named(span)} lies at {span.start:#010x}, where {board.name} has no memory" for span in own)
+        elif region.bytes_past_end:
+            last = max(own, key=lambda span: span.end)
+            yield f"{_named(last)} ends {region.bytes_past_end:,} bytes past the {region.name}, at {last.end:#010x}"
+        elif (excess := region.bytes - len(board.memory[region.name])) > 0:
+            yield f"sections overlap, and together need {excess:,} bytes more than the {region.name} has"
+
+
+def _named(span: SectionSpan) -> str:
+    runs_here = 0 <= span.start - span.section.address < span.section.size
+    return span.section.name if runs_here else f"the load image of {span.section.name}"
+
+
+def _section_sizes(firmware: Firmware, spans: list[SectionSpan]) -> list[ItemSize]:
+    """Lists the sections, each with the memory that it is loaded into and then the one where it runs."""
+    memories = defaultdict[int, dict[str, None]](dict)
+    for span in sorted(spans, key=lambda span: span.start != span.section.load_address):
+        memories[id(span.section)][span.memory] = None
+    return [ItemSize(s.name, s.size, " + ".join(memories[id(s)])) for s in firmware.sections]
+
+
 def _build_size(path: str | Path, firmware: Firmware, board: Board | None) -> BuildSize:
-    capacities = {name: region.bytes for name, region in board.memory.items()} | {"elsewhere": 0} if board else {}
+    spans = firmware.spans(board)
+    regions = [_region_size(name, used, spans, board) for name, used in firmware.usage(board).items()]
     distinct = {(s.address, s.size): s for s in sorted(firmware.symbols, key=lambda s: s.name, reverse=True) if s.size}
     largest = sorted(distinct.values(), key=lambda symbol: (-symbol.size, symbol.name))[:_MOST_SYMBOLS]
     return BuildSize(
         str(path),
-        [RegionSize(name, used, capacities.get(name)) for name, used in firmware.usage(board).items()],
-        [ItemSize(s.name, s.size, " + ".join(firmware.regions_of(s, board))) for s in firmware.sections],
+        regions,
+        _section_sizes(firmware, spans),
         [ItemSize(symbol.name, symbol.size, symbol.section) for symbol in largest],
         advise(firmware),
+        list(_problems(regions, spans, board)) if board else [],
     )
 
 
@@ -79,16 +113,17 @@ def _changes(before: Firmware, after: Firmware, board: Board | None) -> dict[str
 
 
 def _board_of_a_test_image(firmware: Firmware) -> str | None:
-    contents = b"".join(section.data for section in firmware.sections).decode("latin-1")
-    found = re.search(rf"{MARK} \w+ for ([\w-]+)\0", contents)
-    return found[1] if found and found[1] in built_in_boards() else None
+    marks = (re.search(rf"{MARK} \w+ for ([\w-]+)\0".encode(), section.data) for section in firmware.sections)
+    name = next((mark[1].decode() for mark in marks if mark), None)
+    return name if name in built_in_boards() else None
 
 
 def size(elf: str | Path, other: str | Path | None = None, *, board: str | Path | None = None) -> SizeReport:
+    """Measures a linked firmware. With `other`, it measures both and reports what changed."""
     paths = [elf] if other is None else [elf, other]
     firmwares = [read_firmware(Path(path)) for path in paths]
     board = _board_of_a_test_image(firmwares[-1]) if board is None else board
     described = None if board is None else find_board(board)
     builds = [_build_size(path, firmware, described) for path, firmware in zip(paths, firmwares, strict=True)]
     changes = {} if other is None else _changes(firmwares[0], firmwares[1], described)
-    return SizeReport(builds[-1].fits, described.name if described else None, builds, changes)
+    return SizeReport(not builds[-1].problems, described.name if described else None, builds, changes)

@@ -1,25 +1,41 @@
-"""The values and lists that `explore --set` gives."""
+"""Interprets what `explore` is given, above all the values and lists of --set."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from kernloom.errors import KernloomError
-from kernloom.settings import Choice
+from kernloom.base.errors import KernloomError
+from kernloom.base.progress import Progress
+from kernloom.base.settings import Choice
+from kernloom.generation.variant import Request
 from kernloom.spec.model import Spec
 
 Given = Mapping[str, Choice | Sequence[Choice]]
 
 
+class Task(NamedTuple):
+    """What `explore` is asked to do, as far as that is the same for every back end."""
+
+    base: Request  # for the winner's folder, with the parameters but no knob
+    settings: Given
+    function: str | None
+    force: bool
+    toolchain: str | None
+    progress: Progress
+
+
 def listed(given: Choice | Sequence[Choice]) -> list[Choice]:
-    values = (
-        [v.strip() for v in given.split(",")]
-        if isinstance(given, str)
-        else [given]
-        if isinstance(given, int)
-        else given
-    )
-    return [value for value in values if value != ""]
+    if isinstance(given, str):
+        given = [value.strip() for value in given.split(",")]
+    return [given] if isinstance(given, int) else [value for value in given if value != ""]
+
+
+def lists_of_knobs(given: Given, base: Request) -> dict[str, list[Choice]]:
+    lists = {name: listed(value) for name, value in given.items() if name not in base.settings}
+    if empty := [name for name, values in lists.items() if not values]:
+        raise KernloomError(f"--set {empty[0]} needs a value, or a list such as A,B")
+    return lists
 
 
 def parameters_in(given: Given, declared: Spec) -> dict[str, Choice]:

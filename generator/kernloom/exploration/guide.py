@@ -12,13 +12,13 @@ from collections.abc import Collection, Iterator, Mapping
 from math import log
 from typing import NamedTuple
 
+from kernloom.base.settings import Choice
 from kernloom.exploration.results import Point, pareto_front
 from kernloom.exploration.space import C, Pick, Space
 from kernloom.passes.timing import VERDICTS
-from kernloom.settings import Choice
 
-_MOST_VALUES = 8  # of a knob with more, a step tries those at distances 1, 2, 4 and so on
-_MOST_PAIRS = 24  # that are searched for the most similar
+_MOST_VALUES = 8  # If a knob has more, a step tries those at distances 1, 2, 4 and so on.
+_MOST_PAIRS = 24  # how many of the latest pairs are searched for the most similar
 _DOUBT = 0.002  # how much better than its estimate a point may be, for each other knob in which the pair differs
 _DOUBT_OF_EFFECT = 0.15  # and as a share of the effect itself
 
@@ -55,7 +55,7 @@ class _Estimates:
                 family[value] = point
 
     def of(self, parent: Point, change: _Change) -> tuple[float, float, str] | None:
-        """Hopeful logarithms of cycles and flash, and the verdict. None if nothing like it was measured."""
+        """Estimates log cycles, log flash and the verdict optimistically, if such a change was ever measured."""
 
         def distance(pair: tuple[Point, Point]) -> int:
             others = pair[0].settings
@@ -74,7 +74,7 @@ class _Estimates:
 
 
 def _lead(cycles: float, flash: float, front: list[tuple[float, float]]) -> float:
-    """How far a point is from being beaten by any on the front. A cycle counts for more than a byte."""
+    """Measures how far a point is ahead of the front. A cycle counts for more than a byte."""
     return min((max(2 * (c - cycles), f - flash) for c, f in front), default=1.0)
 
 

@@ -1,4 +1,4 @@
-"""What a worker does with one variant. Each result is plain JSON, for the cache."""
+"""The jobs that a worker runs on one variant. Each result is plain JSON, for the cache."""
 
 from __future__ import annotations
 
@@ -12,46 +12,37 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from kernloom.boards.description import FlashInterface
-from kernloom.check.calls import NativeInterface
-from kernloom.check.harness import Harness
-from kernloom.check.image import Image
-from kernloom.check.kernel import Implementation, kernels_of
-from kernloom.check.measure import Meter
-from kernloom.check.plan import Plan, make_plan
+from kernloom.base.errors import KernloomError
+from kernloom.base.shell import words_of
 from kernloom.check.rules import RULES
-from kernloom.check.toolchain import find_toolchain
 from kernloom.check.verdict import verdict_of
-from kernloom.cpus import core_to_run
-from kernloom.errors import KernloomError
 from kernloom.exploration.results import WorkloadCall
-from kernloom.exploration.search import Search
+from kernloom.exploration.search import ScheduleSearch
 from kernloom.exploration.space import C, Pick
 from kernloom.exploration.subject import Subject, reference_of
-from kernloom.exploration.workload import benchmark_of
-from kernloom.output.manifest import digest
-from kernloom.output.render import Rendered, render
-from kernloom.output.schedule import schedule_text
-from kernloom.shell import words_of
-from kernloom.spec.cases import benchmark_case
-from kernloom.spec.tracer import trace
-from kernloom.targets.backend import fingerprint
-from kernloom.targets.c import compile_to_c
-from kernloom.variant import resolve
+from kernloom.exploration.workload import case_of
+from kernloom.generation.board import FlashInterface
+from kernloom.generation.output.manifest import digest
+from kernloom.generation.output.render import Rendered, render
+from kernloom.generation.output.schedule import schedule_text
+from kernloom.generation.variant import resolve
+from kernloom.run.benchmark import Meter
+from kernloom.run.calls import NativeInterface
+from kernloom.run.harness import Harness
+from kernloom.run.image import Image
+from kernloom.run.kernel import Implementation, open_kernels
+from kernloom.run.plan import Plan, make_plan
+from kernloom.run.toolchain import find_toolchain
+from kernloom.targets import core_to_run
 
 _BETWEEN_STEPS = "calls, loops and spills"
 
 
 def identify(subject: Subject, pick: Pick) -> str:
-    """Variants with one identity give the same code, so only the first is built."""
-    (variant,) = resolve(subject.request(pick))
-    spec, options = variant.spec, variant.options
-    if pick.code == C:
-        program, values = compile_to_c(spec, trace(spec), options, variant.prefix), dict(pick.values)
-        parts = [program.functions, program.needs.tables, options.table_memory, values["compiler"], values["cflags"]]
-    else:
-        parts = [fingerprint(trace(spec), core_to_run(subject.core), options)]
-    return digest(repr([parts, spec.context_sizes]))
+    """Returns a digest that is equal for variants with the same code, so that only the first of them is built."""
+    (variant,) = resolve(request := subject.request(pick))
+    build_knobs = [value for name, value in pick.values if name not in pick.knobs]
+    return digest(repr([request.backend.fingerprint(variant), build_knobs, variant.spec.context_sizes]))
 
 
 @lru_cache(maxsize=4)
@@ -68,7 +59,7 @@ def _steps_of_assembly(rendered: Rendered, image: Image) -> Iterator[tuple[int, 
 
 
 def _steps_of_c(rendered: Rendered, image: Image) -> Iterator[tuple[int, str]]:
-    """By the comment that stands over each line. What was inlined from a helper belongs to the step around it."""
+    """Finds each address's step by the comment above its C line. An inlined helper belongs to the step around it."""
     name, steps = f"{rendered.variants[0].prefix}_portable.c", [""]
     for line in rendered.files[name].splitlines():
         comment = re.fullmatch(r" +/\* (.*) \*/", line)
@@ -82,7 +73,7 @@ def _steps_of_c(rendered: Rendered, image: Image) -> Iterator[tuple[int, str]]:
 
 
 def build(subject: Subject, pick: Pick, toolchain: str, schedule: str | None = None) -> dict[str, Any]:
-    """Compiles, assembles and checks it."""
+    """Compiles, assembles and checks a variant, and returns its image and its sizes."""
     with tempfile.TemporaryDirectory(prefix="kernloom-") as folder:
         (path := Path(folder, "schedule.json")).write_text(schedule or "", "utf-8")
         rendered = render(subject.request(pick, path if schedule else None), is_draft=True)
@@ -92,8 +83,8 @@ def build(subject: Subject, pick: Pick, toolchain: str, schedule: str | None = N
         flags = words_of(str(values.get("cflags", "")))
     except ValueError as error:
         raise KernloomError(f"cflags: {error}") from None
-    with kernels_of(rendered) as (kernel,):
-        own = kernel.implementations[0]
+    with rendered.in_a_temporary_folder() as generated:
+        own = open_kernels(generated)[0].implementations[0]
         own = replace(
             own, spec=reference_of(subject), core=core_to_run(subject.core), flags=own.flags + flags, selftest=None
         )
@@ -119,7 +110,7 @@ def build(subject: Subject, pick: Pick, toolchain: str, schedule: str | None = N
 def measure(
     subject: Subject, built: dict[str, Any], flash: FlashInterface | None, calls: list[WorkloadCall]
 ) -> list[dict[str, int]]:
-    """For each call, the cycles in each step."""
+    """Returns, for each call, the cycles that it spends in each step of the spec."""
     spec, contents = reference_of(subject), {address: bytes.fromhex(data) for address, data in built["contents"]}
     interface, core = NativeInterface(subject.prefix), core_to_run(subject.core)
     own = Implementation("a variant", spec, core, interface, [], [], False, context_sizes=built["context_sizes"])
@@ -127,7 +118,7 @@ def measure(
     step_at, profiles = dict(built["steps"]), []
     for call in calls:
         profiles.append(spent := Counter[str]())
-        for address, cycles in meter.profile(benchmark_case(benchmark_of(call, spec))).items():
+        for address, cycles in meter.profile(case_of(call, spec)).items():
             spent[step_at.get(address, _BETWEEN_STEPS)] += cycles
     return list(map(dict, profiles))
 
@@ -141,8 +132,8 @@ def improve(
     seconds: float,
     seed: int,
 ) -> str:
-    """The text of a saved schedule."""
+    """Searches for a better order of a variant's instructions, and returns the text of its saved schedule."""
     (variant,) = resolve(subject.request(pick))
-    cases = [benchmark_case(benchmark_of(call, reference_of(subject))) for call in calls]
-    search = Search(variant, core_to_run(subject.core), flash, cases, max_flash, Random(seed))
+    cases = [case_of(call, reference_of(subject)) for call in calls]
+    search = ScheduleSearch(variant, core_to_run(subject.core), flash, cases, max_flash, Random(seed))
     return schedule_text(search.run(seconds, seed), variant)

@@ -1,4 +1,4 @@
-"""What an exploration found. results.json holds exactly this."""
+"""The results of an exploration, exactly as results.json holds them."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 
-from kernloom.settings import Choice
-from kernloom.version import __version__
+from kernloom.base.settings import Choice
+from kernloom.base.version import __version__
+from kernloom.spec.model import call_text
 
 FORMAT = 1
 
@@ -26,8 +27,7 @@ class WorkloadCall:
     input: str  # a label, or "random"
 
     def __str__(self) -> str:
-        arguments = ", ".join(f"{name}={value}" for name, value in self.arguments.items())
-        return f"{self.function}({arguments})" + f" on {self.input} input" * (self.input != "random")
+        return call_text(self.function, self.arguments, "" if self.input == "random" else self.input)
 
 
 @dataclass(eq=False)
@@ -44,8 +44,8 @@ class Point:
     context_bytes: int  # of the structs that the workload's calls take
     timing: str  # "constant time", "secret table indices" or "secret branches"
     steps: dict[str, int]  # the cycles in each step of the spec
-    command: str = ""  # that generates it
-    presets: list[str] = field(default_factory=list)  # that it is
+    command: str = ""  # the command that generates it
+    presets: list[str] = field(default_factory=list)  # the presets that give this variant
     same_as: str | None = None  # an earlier point whose machine code is the same
     schedule: str | None = None  # the file that holds it, if a search made it
     fits: bool = True
@@ -76,16 +76,16 @@ class Exploration:
     parameters: dict[str, Choice]
     workload: list[WorkloadCall]
     limits: Limits
-    knobs: dict[str, str]  # the help of each one that was varied
+    knobs: dict[str, str]  # the help text of each knob that was varied
     grid_points: int  # all combinations of those, whether they were tried or not
     variants: list[Point]
     failures: list[Failed]
     front: list[str]  # names, from the smallest to the fastest
     curve_of: str | None  # what a curve's lengths are, such as "encrypt: length"
     best: str | None  # the fastest that fits
-    closest: str | None  # if none does
-    command: str | None  # that generates the best again
-    project_entry: str | None  # the same for kernloom.toml
+    closest: str | None  # the nearest to fitting, if none fits
+    command: str | None  # the command that generates the best again
+    project_entry: str | None  # the entry of kernloom.toml that does so
     version: str = __version__
     cycles_are: str = "modelled"
 
@@ -97,7 +97,7 @@ class Exploration:
 
 
 def pareto_front(points: Iterable[Point]) -> list[Point]:
-    """Those that no other equals or beats on both cycles and flash, the smallest first. Of a tie, the leaner."""
+    """Returns the points that no other beats on both cycles and flash, smallest first. Less RAM breaks a tie."""
     front: list[Point] = []
     for point in sorted(points, key=lambda p: (p.flash_bytes, p.cycles, p.all_ram_bytes, not p.presets)):
         if not front or point.cycles < front[-1].cycles:

@@ -1,20 +1,23 @@
-"""The grid of an exploration: which knobs vary, and over what."""
+"""Builds the grid of an exploration: which knobs vary, and over what values."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import chain, product
 from math import prod
 from typing import NamedTuple
 
-from kernloom.check.toolchain import find_toolchain, installed_toolchains
-from kernloom.errors import KernloomError, unknown
-from kernloom.exploration.given import Given, listed
-from kernloom.presets import preset_values
-from kernloom.settings import PRESETS, Choice, Setting
+from kernloom.base.errors import KernloomError, unknown
+from kernloom.base.settings import PRESETS, Choice, Setting
+from kernloom.exploration.given import Given, lists_of_knobs
+from kernloom.generation.cache_safety import TABLE_KNOBS, allowed_indices, may_have_a_cache
+from kernloom.generation.comparison.untuned import presets_of
+from kernloom.generation.presets import preset_values
+from kernloom.generation.variant import Member, Request, refuse_knobs_of_other_targets, settings_of
+from kernloom.run.toolchain import find_toolchain, installed_toolchains
 from kernloom.spec.model import Spec
-from kernloom.variant import Request, refuse_knobs_of_other_targets, settings_of
+from kernloom.targets import PORTABLE_C
 
 ASSEMBLY, C = "assembly", "c"
 MOST_POINTS = 100_000
@@ -31,7 +34,7 @@ class Pick(NamedTuple):
 
     @property
     def knobs(self) -> dict[str, Choice]:
-        """Those that `generate` takes."""
+        """The values of the knobs that `generate` takes."""
         return {name: value for name, value in self.values if name not in BUILD_KNOBS}
 
     def with_value(self, knob: str, value: Choice) -> Pick:
@@ -44,7 +47,7 @@ class Space:
     helps: dict[str, str]  # of the knobs that vary
     seeds: list[Pick]  # where a guided sweep starts, the default first
     presets: dict[str, Pick]
-    is_listed: bool  # by the user, who then wants every point
+    is_listed: bool  # whether the user listed values, and so wants every point
 
     @property
     def size(self) -> int:
@@ -56,7 +59,7 @@ class Space:
 
 
 def _codes(lists: Mapping[str, list[Choice]], cpu: str, is_listed: bool) -> list[str]:
-    possible = [C] if cpu == "c" else [ASSEMBLY, C]
+    possible = [C] if cpu == PORTABLE_C else [ASSEMBLY, C]
     for code in lists.get("code", ()):
         if code not in possible:
             raise unknown("value for code:", code, possible)
@@ -68,42 +71,48 @@ def _knobs_of(spec: Spec, cpu: str, lists: Mapping[str, list[Choice]]) -> dict[s
     knobs = {name: setting for name, setting in settings_of(spec, cpu).items() if setting.kind == "knob"}
     if taken := set(knobs) & {"code", *BUILD_KNOBS}:
         raise KernloomError(f"{spec.path}: {min(taken)} is a knob of `explore`; give yours another name")
-    if cpu == "c":
+    if "table_memory" not in lists:  # `generate` chooses it for each variant, by what is safe
+        knobs.pop("table_memory", None)
+    if "secret_indices" in knobs:
+        requested = {name: min(lists[name], key=lambda value: value == "none") for name in TABLE_KNOBS if name in lists}
+        knobs["secret_indices"] = replace(knobs["secret_indices"], default=(indices := allowed_indices(requested)))
+        if indices == "uncached" and may_have_a_cache(cpu) and knobs["tables"].find("none"):
+            knobs["tables"] = replace(knobs["tables"], choices=("none",), default="none")
+    if cpu == PORTABLE_C:
         compilers = [find_toolchain(str(name)).name for name in lists.get("compiler", installed_toolchains())]
         for name, values in (("compiler", compilers), ("cflags", lists.get("cflags", _CFLAGS))):
             knobs[name] = Setting(name, tuple(values), values[0], BUILD_KNOBS[name])
     return knobs
 
 
-def _check_values(lists: Mapping[str, list[Choice]], all_knobs: Sequence[dict[str, Setting]], spec: Spec) -> None:
-    for name, values in lists.items():
-        settings = [knobs[name] for knobs in all_knobs if name in knobs]
-        if not settings and name != "code":
-            raise unknown("setting", name, dict.fromkeys([*spec.settings, *chain(*all_knobs), "code"]))
-        for value in values if settings else ():
-            if all(setting.find(value) is None for setting in settings):
-                settings[-1].parse(value)
+def _check_values(name: str, values: list[Choice], all_knobs: list[dict[str, Setting]], spec: Spec, cpu: str) -> None:
+    """Refuses a value that the knob has neither for assembly nor for C."""
+    settings = [knobs[name] for knobs in all_knobs if name in knobs]
+    for value in (value for value in values if all(setting.find(value) is None for setting in settings)):
+        refuse_knobs_of_other_targets({name: value}, spec.settings, cpu)
+        if settings:
+            settings[-1].parse(value)
+    if not settings and name != "code":
+        raise unknown("setting", name, dict.fromkeys([*spec.settings, *chain(*all_knobs), "code"]))
 
 
 def space_of(spec: Spec, request: Request, given: Given) -> Space:
-    """One value pins a knob, and the others still vary. Once there is a list, the others keep the preset's values."""
-    lists = {name: listed(value) for name, value in given.items() if name not in request.settings}
-    if empty := [name for name, values in lists.items() if not values]:
-        raise KernloomError(f"--set {empty[0]} needs a value, or a list such as A,B")
+    """Builds the grid. One value pins a knob while the others vary; given a list, the others follow the preset."""
+    lists = lists_of_knobs(given, request)
     space = Space({}, {}, [], {}, any(len(values) > 1 for name, values in lists.items() if name != "code"))
-    cpus = {code: "c" if code == C else request.cpu for code in _codes(lists, request.cpu, space.is_listed)}
+    cpus = {code: PORTABLE_C if code == C else request.cpu for code in _codes(lists, request.cpu, space.is_listed)}
     all_knobs = {code: _knobs_of(spec, cpu, lists) for code, cpu in cpus.items()}
-    for name, value in ((name, value) for name, values in lists.items() for value in values):
-        if not any(name in knobs and knobs[name].find(value) is not None for knobs in all_knobs.values()):
-            refuse_knobs_of_other_targets({name: value}, spec.settings, request.cpu)
-    _check_values(lists, list(all_knobs.values()), spec)
+    for name, listed in lists.items():
+        _check_values(name, listed, list(all_knobs.values()), spec, request.cpu)
+    member = Member(request, request.specs[0])
+    presets = {p: dict(values.items() - member.defaults.items()) for p, values in presets_of(member).items()}
     for code, knobs in all_knobs.items():
-        board, starts = None if code == C else request.described_board, {}
+        settings, starts = settings_of(spec, cpus[code]), {}
         for preset in dict.fromkeys([request.preset, *PRESETS]):
-            values = preset_values(spec, preset, cpus[code], board, spec.settings | knobs)
-            if code == C:  # its own presets are for a 64-bit host
-                of_the_core = preset_values(spec, preset, request.cpu, None, settings_of(spec, request.cpu))
-                values |= {name: of_the_core[name] for name in ("layout", "conversions") if name in of_the_core}
+            values = preset_values(spec, preset, PORTABLE_C, None, settings) if code == C else presets[preset]
+            values = {name: value for name, value in values.items() if name in knobs and value in knobs[name].choices}
+            if code == C:  # The presets of the C are tuned for a 64-bit host.
+                values |= {name: presets[preset][name] for name in ("layout", "conversions") if name in presets[preset]}
                 values |= {"cflags": _CFLAGS_OF[preset]}
             starts[preset] = {name: knob.default for name, knob in knobs.items() if knob.default is not None} | values
         choices = space.choices[code] = {}
@@ -111,12 +120,13 @@ def space_of(spec: Spec, request: Request, given: Given) -> Space:
             found = [value for value in map(knob.find, lists.get(name, ())) if value is not None]
             usual = [starts[request.preset][name]] if space.is_listed or knob.is_constraint else knob.choices
             choices[name] = list(dict.fromkeys(found if name in lists else usual))
-            space.helps |= {name: knob.help} if len(choices[name]) > 1 else {}
+            if len(choices[name]) > 1:
+                space.helps[name] = knob.help
         for preset, start in starts.items() if all(choices.values()) else ():
-            space.seeds.append(
-                Pick(code, tuple((n, v if v in choices[n] else choices[n][0]) for n, v in start.items()))
-            )
-            space.presets |= {preset: Pick(code, tuple(start.items()))} if cpus[code] == request.cpu else {}
+            nearest = ((name, value if value in choices[name] else choices[name][0]) for name, value in start.items())
+            space.seeds.append(Pick(code, tuple(nearest)))
+            if cpus[code] == request.cpu:
+                space.presets[preset] = Pick(code, tuple(start.items()))
     if space.is_listed and space.size > MOST_POINTS:
         raise KernloomError(
             f"this grid has {space.size:,} points, and the limit is {MOST_POINTS:,}; "

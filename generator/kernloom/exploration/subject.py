@@ -1,4 +1,4 @@
-"""The spec that is being explored, in a form that can travel to a worker on another machine."""
+"""Packs the spec that is being explored, so that it can travel to a worker on another machine."""
 
 from __future__ import annotations
 
@@ -9,39 +9,39 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from kernloom.cpus import core_to_run
-from kernloom.errors import KernloomError
+from kernloom.base.errors import KernloomError
+from kernloom.base.resources import SPECS
+from kernloom.base.settings import Choice
 from kernloom.exploration.space import C, Pick
+from kernloom.generation.output.manifest import digest
+from kernloom.generation.variant import Request
 from kernloom.ir.text import show
-from kernloom.output.manifest import digest
-from kernloom.resources import SPECS
-from kernloom.settings import Choice
 from kernloom.spec.loader import find_spec, load_spec
 from kernloom.spec.model import Spec
 from kernloom.spec.tracer import trace
-from kernloom.variant import Request
+from kernloom.targets import PORTABLE_C, core_to_run
 
-_MOST_VALUES = 8  # of each knob, that are tried for what they import
+_MOST_VALUES = 8  # how many values of each knob are loaded, to find the modules that they import
 
 
 @dataclass(frozen=True)
 class Subject:
-    digest: str  # of all the rest
+    digest: str  # of all the other fields
     spec: str = field(compare=False)  # a built-in name, or an absolute path
-    files: dict[str, bytes] = field(compare=False)  # a user's, from the spec's folder
+    files: dict[str, bytes] = field(compare=False)  # a user's sources, by path from the spec's folder
     parameters: dict[str, Choice] = field(compare=False)
     core: str = field(compare=False)
     prefix: str = field(compare=False)
 
     def request(self, pick: Pick, schedule: Path | None = None) -> Request:
-        cpu, settings = "c" if pick.code == C else self.core, self.parameters | pick.knobs
+        cpu, settings = PORTABLE_C if pick.code == C else self.core, self.parameters | pick.knobs
         saved = str(schedule) if schedule else None
         return Request((_located(self)[0],), Path(), cpu, settings=settings, prefix=self.prefix, schedule=saved)
 
 
 @lru_cache(maxsize=4)
 def _located(subject: Subject) -> tuple[str, object]:
-    """Where this machine has the spec, and what keeps a copy there."""
+    """Returns the spec's path on this machine. If that is in a temporary copy, the second result keeps it alive."""
     path = Path(subject.spec)
     with suppress(OSError):
         if all((path.parent / name).read_bytes() == data for name, data in subject.files.items()):
@@ -55,7 +55,7 @@ def _located(subject: Subject) -> tuple[str, object]:
 
 @lru_cache(maxsize=4)
 def reference_of(subject: Subject) -> Spec:
-    """A sweep times and counts only the primary exports."""
+    """Loads the reference with only its primary exports, since a sweep times and counts no others."""
     return load_spec(find_spec(_located(subject)[0]), subject.parameters, "reference").primary()
 
 

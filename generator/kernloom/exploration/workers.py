@@ -3,31 +3,25 @@
 from __future__ import annotations
 
 import gc
-import hashlib
 import json
 import os
 import sys
 import tempfile
 import threading
 import time
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, as_completed
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
-from functools import cache, cached_property
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Mapping
+from concurrent.futures import as_completed
+from contextlib import ExitStack, redirect_stdout, suppress
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
-import platformdirs
-
-from kernloom.errors import KernloomError
-from kernloom.progress import Progress
-from kernloom.resources import PACKAGE, SPECS, TEMPLATES
+from kernloom.base.cache import Cache, own_digest
+from kernloom.base.errors import KernloomError
+from kernloom.base.progress import Progress
 
 T = TypeVar("T")
 
-_PATIENCE = 600  # seconds, for one variant
-_CONNECTING = 10
+_SECONDS_FOR_A_JOB, _SECONDS_TO_CONNECT = 600, 10
 
 
 class Job(NamedTuple):
@@ -35,40 +29,8 @@ class Job(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-class Failure(NamedTuple):
+class _Failure(NamedTuple):
     message: str
-
-
-@cache
-def own_digest() -> str:
-    """Of Kernloom's code, whose version does not change with every edit."""
-    files = [path for path in PACKAGE.rglob("*.py") if SPECS not in path.parents] + list(TEMPLATES.rglob("*.*"))
-    return hashlib.sha256(b"".join(sorted(path.read_bytes().replace(b"\r", b"") for path in files))).hexdigest()
-
-
-class Cache:
-    """A damaged entry counts as missing, and a folder that cannot be written only costs time."""
-
-    def __init__(self) -> None:
-        self._folder = Path(os.environ.get("KERNLOOM_CACHE") or platformdirs.user_cache_dir("kernloom"))
-
-    def _path(self, key: Any) -> Path:
-        return self._folder / "explore" / hashlib.sha256(json.dumps([own_digest(), key]).encode()).hexdigest()
-
-    def get(self, key: Any) -> Any:
-        with suppress(OSError, ValueError, zlib.error):
-            return json.loads(zlib.decompress(self._path(key).read_bytes()))
-        return None
-
-    def put(self, key: Any, value: Any) -> None:
-        with suppress(OSError):
-            (path := self._path(key)).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(zlib.compress(json.dumps(value).encode()))
-
-    def remember(self, key: Any, make: Callable[[], T]) -> T:
-        if (value := self.get(key)) is None:
-            self.put(key, value := make())
-        return cast(T, value)
 
 
 def _start_worker(temporary: str, parent: int) -> None:
@@ -77,7 +39,7 @@ def _start_worker(temporary: str, parent: int) -> None:
             time.sleep(1)
         os._exit(1)
 
-    tempfile.tempdir = os.environ["TMPDIR"] = temporary  # which the parent removes, however this ends
+    tempfile.tempdir = os.environ["TMPDIR"] = temporary  # The parent removes it, even if this one is killed.
     gc.set_threshold(50_000)
     threading.Thread(target=leave_with_the_parent, daemon=True).start()
 
@@ -90,14 +52,14 @@ def _guarded(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         try:
             return function(*arguments)
         except KernloomError as error:
-            return Failure(str(error))
+            return _Failure(str(error))
 
 
 class Workers:
-    """They start when the first job is not in the cache."""
+    """Runs jobs that are not in the cache. Local processes start at the first such job, and end with `stack`."""
 
     def __init__(self, stack: ExitStack, scheduler: str | None, jobs: int | None, progress: Progress) -> None:
-        self.cache, self._stack, self._progress = Cache(), stack, progress
+        self.cache, self._stack, self._progress = Cache("explore"), stack, progress
         self._client = None if scheduler is None else self._connect(scheduler)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.count: int = jobs or (len(self._client.nthreads()) if self._client else cores)
@@ -108,8 +70,8 @@ class Workers:
         except ImportError:
             raise KernloomError("--scheduler needs Dask; install Kernloom with its `cluster` extra") from None
         try:
-            client = self._stack.enter_context(Client(address, timeout=_CONNECTING, set_as_default=False))
-            client.wait_for_workers(1, timeout=_CONNECTING)
+            client = self._stack.enter_context(Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False))
+            client.wait_for_workers(1, timeout=_SECONDS_TO_CONNECT)
         except (OSError, ValueError) as error:
             raise KernloomError(f"no Dask scheduler with a worker answers at {address}: {error}") from None
         with suppress(Exception):
@@ -136,30 +98,27 @@ class Workers:
         self._stack.callback(pool.stop)
         return pool
 
-    def _submit(self, function: Callable[..., Any], job: Job, seconds: float) -> Future[Any]:
+    def _submit(self, function: Callable[..., Any], job: Job, seconds: float) -> Any:
         if self._client:
-            return self._client.get_executor(pure=False).submit(_guarded, function, job.arguments)  # type: ignore[no-any-return]
-        return self._pool.schedule(_guarded, [function, job.arguments], timeout=_PATIENCE + seconds)  # type: ignore[no-any-return]
+            return self._client.get_executor(pure=False).submit(_guarded, function, job.arguments)
+        return self._pool.schedule(_guarded, [function, job.arguments], timeout=_SECONDS_FOR_A_JOB + seconds)
 
-    def run(self, title: str, function: Callable[..., Any], jobs: Sequence[Job], seconds: float = 0) -> list[Any]:
-        """Each job's result, or a Failure. Those are not remembered, since their cause may pass."""
-        keys = [json.dumps([function.__name__, job.key]) for job in jobs]
-        results = {key: self.cache.get(key) for key in keys}
-        missing = {key: job for key, job in zip(keys, jobs, strict=True) if results[key] is None}
+    def run(
+        self, title: str, function: Callable[..., Any], jobs: Mapping[T, Job], errors: dict[T, str], seconds: float = 0
+    ) -> dict[T, Any]:
+        """Returns the result of each job that succeeds. The others go to `errors`, and are not cached."""
+        keys = {name: json.dumps([function.__name__, job.key]) for name, job in jobs.items()}
+        results = {key: self.cache.get(key) for key in keys.values()}
+        missing = {key: jobs[name] for name, key in keys.items() if results[key] is None}
         running = {self._submit(function, job, seconds): key for key, job in missing.items()}
         for done, future in enumerate(as_completed(running), 1):
             key = running.pop(future)
             try:
                 results[key] = future.result()
             except Exception as error:  # a worker's crash or time-out, or a fault of the compiler
-                results[key] = Failure(f"{type(error).__name__}: {error}")
-            if not isinstance(results[key], Failure):
+                results[key] = _Failure(f"{type(error).__name__}: {error}")
+            if not isinstance(results[key], _Failure):
                 self.cache.put(key, results[key])
             self._progress(title, done, len(missing))
-        return [results[key] for key in keys]
-
-
-@contextmanager
-def start_workers(scheduler: str | None, jobs: int | None, progress: Progress) -> Iterator[Workers]:
-    with ExitStack() as stack:
-        yield Workers(stack, scheduler, jobs, progress)
+        errors |= {name: results[key].message for name, key in keys.items() if isinstance(results[key], _Failure)}
+        return {name: results[key] for name, key in keys.items() if name not in errors}

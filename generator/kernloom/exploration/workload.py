@@ -1,15 +1,15 @@
-"""The calls whose cycles an exploration adds up."""
+"""Chooses the calls whose cycles an exploration adds up."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kernloom.errors import KernloomError, unknown
+from kernloom.base.errors import KernloomError, unknown
 from kernloom.exploration.results import WorkloadCall
-from kernloom.spec.arguments import Length, Number
-from kernloom.spec.cases import benchmarks_of, typical_numbers
-from kernloom.spec.model import Benchmark, Export, Spec
+from kernloom.spec.arguments import Number
+from kernloom.spec.cases import benchmark_case, benchmarks_of, typical_numbers
+from kernloom.spec.model import Benchmark, Case, Export, Spec
 
 _MOST_BYTES = 1 << 16
 _CURVE_BYTES = (0, 16, 32, 64, 128, 256, 512, 1024)
@@ -22,14 +22,14 @@ class Curve(NamedTuple):
     calls: list[WorkloadCall]
 
 
-def call_of(benchmark: Benchmark) -> WorkloadCall:
+def _call_of(benchmark: Benchmark) -> WorkloadCall:
     return WorkloadCall(benchmark.export.name, benchmark.numbers, benchmark.label or "random")
 
 
-def benchmark_of(call: WorkloadCall, spec: Spec) -> Benchmark:
-    """The spec's own, with its data, if it has this one."""
-    own = next((benchmark for benchmark in spec.benchmarks if call_of(benchmark) == call), None)
-    return own or Benchmark(spec.exports[call.function], call.arguments)
+def case_of(call: WorkloadCall, spec: Spec) -> Case:
+    """Returns a call with the data of the spec's own benchmark for it, or else with random data."""
+    own = next((benchmark for benchmark in spec.benchmarks if _call_of(benchmark) == call), None)
+    return benchmark_case(own or Benchmark(spec.exports[call.function], call.arguments))
 
 
 def _checked(export: Export, name: str, value: int) -> int:
@@ -41,10 +41,10 @@ def _checked(export: Export, name: str, value: int) -> int:
 
 
 def workload_of(spec: Spec, function: str | None, lengths: Lengths | None, prefix: str) -> list[WorkloadCall]:
-    """A number that is not given is that of the function's first benchmark. The name "" is its first number."""
+    """Lists the calls to time. Lengths default to the function's first benchmark, and an unnamed one is its first."""
     default = spec.workload or benchmarks_of(spec)[:1]
     if function is None and lengths in (None, {}):
-        return list(map(call_of, default))
+        return list(map(_call_of, default))
     exports = {name: export for name, export in spec.exports.items() if export.stands_alone}
     name = default[0].export.name if function is None else function.removeprefix(f"{prefix}_")
     if name not in exports:
@@ -66,9 +66,9 @@ def workload_of(spec: Spec, function: str | None, lengths: Lengths | None, prefi
 
 
 def curve_of(call: WorkloadCall, spec: Spec) -> Curve | None:
-    """The same call as its first length grows."""
+    """Repeats a call with its first length growing, if it has a length."""
     export = spec.exports[call.function]
-    if not (name := next((n for n in call.arguments if isinstance(export.data[n], Length)), None)):
+    if not (name := next((n for n in call.arguments if n in export.lengths), None)):
         return None
     lengths = sorted({size // export.bytes_in(name) for size in _CURVE_BYTES})
     return Curve(name, [WorkloadCall(call.function, call.arguments | {name: n}, "random") for n in lengths])

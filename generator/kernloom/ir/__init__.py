@@ -1,1 +1,1 @@
-"""The intermediate form: pure operations on words, inside structured loops, branches and calls."""
+"""The intermediate representation (IR): pure operations on words, inside structured loops, branches and calls."""

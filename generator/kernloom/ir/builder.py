@@ -1,9 +1,10 @@
-"""Builds one function. Pure operations are simplified and interned as they arrive."""
+"""Builds one IR function. Pure operations are simplified and value-numbered as they are added."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from kernloom.ir import simplify
@@ -15,6 +16,7 @@ from kernloom.ir.nodes import (
     Block,
     Branch,
     Call,
+    Count,
     Function,
     Loop,
     Node,
@@ -26,22 +28,24 @@ from kernloom.ir.nodes import (
 from kernloom.ir.ops import COMMUTATIVE, COMPARISONS, OPPOSITES, SHIFTS
 
 Values = list[Node]
+Fill = Callable[[], Values]  # builds the statements of a block, and returns its yields
+Head = tuple[Node, Values, Fill]  # a loop's condition, its exit values, and its tail
 
 
 class Builder:
     def __init__(self, size_type: Type = SIZE, has_shifter: bool = False) -> None:
-        self.size_type, self.rules = size_type, simplify.SHIFTER_RULES if has_shifter else simplify.RULES
+        self.size_type, self._has_shifter = size_type, has_shifter
         self.origin = Origin()
         self._open: list[list[Statement]] = [[]]
         self._interned: dict[tuple[Any, ...], Node] = {}
         self._visible: set[Node] = set()
-        self._facts: dict[Node, bool] = {}  # the conditions that led here
+        self._facts: dict[Node, bool] = {}  # conditions known to be true or false in the current block
 
     def open(self) -> None:
         self._open.append([])
 
     def close(self, yields: Sequence[Node] = ()) -> Block:
-        """End the innermost block. Its values go out of sight."""
+        """Ends the innermost block and returns it. Later operations cannot reuse its values."""
         block = Block(self._open.pop(), list(yields))
         for statement in block.statements:
             self._visible.difference_update(values_of(statement))
@@ -49,7 +53,7 @@ class Builder:
 
     @property
     def position(self) -> int:
-        """How many statements the innermost block has so far."""
+        """The number of statements in the innermost block so far."""
         return len(self._open[-1])
 
     def append(self, statement: Statement) -> None:
@@ -74,24 +78,32 @@ class Builder:
         return self.floating("const", type, value & type.mask)
 
     def op(self, op: str, *operands: Node | int, type: Type | None = None, attr: Any = None) -> Node:
-        """A pure operation. An int operand takes the type that its place calls for."""
-        model = next(x for x in operands[op == "select" :] if isinstance(x, Node)).type
-        literal = U32 if op in SHIFTS else self.size_type if model.is_pointer and op == "add" else model
-        args = tuple(x if isinstance(x, Node) else self.const(literal, x) for x in operands)
+        """Adds a pure operation, or returns an equal or simpler value. An int operand becomes a constant."""
+        for operand in operands[1:] if op == "select" else operands:
+            if isinstance(operand, Node):
+                model = operand.type
+                break
+        literal = U32 if op in SHIFTS else self.size_type if op == "add" and model.is_pointer else model
+        args = tuple([x if isinstance(x, Node) else self.const(literal, x) for x in operands])
         if op in COMMUTATIVE and args[0].constant is not None and not args[0].type.is_pointer:
             args = args[::-1]
         node = Node(op, type or (FLAG if op in COMPARISONS else model), args, attr, self.origin)
         node.possible_bits = simplify.possible_bits(node)
-        if simpler := simplify.simplify(self, node):
-            return simpler
+        for rule in simplify.rules_for(op, self._has_shifter):
+            if simpler := rule(self, node):
+                return simpler
         key = (op, node.type, args, attr)
         if self._interned.get(key) not in self._visible:
             self._interned[key] = node
             self.append(node)
         return self._interned[key]
 
+    def fold(self, op: str, operands: Iterable[Node]) -> Node:
+        """Combines one or more operands with a binary operation, from left to right."""
+        return reduce(lambda x, y: self.op(op, x, y), operands)
+
     def again(self, node: Node) -> Node:
-        """The same operation once more, here, so that an earlier result need not stay alive."""
+        """Recomputes a value here, bypassing value numbering, so that the earlier result need not stay live."""
         self.append(copy := replace(node, origin=self.origin))
         return copy
 
@@ -118,44 +130,45 @@ class Builder:
         self.append(Call(callee, list(args), results, self.origin))
         return results
 
-    def block(self, fill: Callable[[], Values]) -> Block:
+    def block(self, fill: Fill) -> Block:
         self.open()
         return self.close(fill())
 
-    def _block_where(self, condition: Node, holds: bool, fill: Callable[[], Values]) -> Block:
+    def _block_where(self, condition: Node, holds: bool, fill: Fill) -> Block:
         outer, self._facts = self._facts, self._facts | {condition: holds}
         block, self._facts = self.block(fill), outer
         return block
 
-    def branch(self, condition: Node, then: Callable[[], Values], otherwise: Callable[[], Values]) -> Values:
+    def branch(self, condition: Node, then: Fill, otherwise: Fill, is_likely: bool = False) -> Values:
         if (holds := self._facts.get(condition, condition.constant)) is not None:
             return then() if holds else otherwise()
         origin = self.origin
         arms = self._block_where(condition, True, then), self._block_where(condition, False, otherwise)
-        return self.join(condition, *arms, origin)
+        return self.join(condition, *arms, origin, is_likely)
 
-    def join(self, condition: Node, then: Block, otherwise: Block, origin: Origin) -> Values:
-        """Append a branch of two finished arms. A value that they agree on does not pass through it."""
+    def join(self, condition: Node, then: Block, otherwise: Block, origin: Origin, is_likely: bool = False) -> Values:
+        """Appends a branch of two finished arms, and returns the merged values. Equal yields need no result."""
         pairs = list(zip(then.yields, otherwise.yields, strict=True))
         differing = [(a, b) for a, b in pairs if a is not b]
         then.yields, otherwise.yields = [a for a, _ in differing], [b for _, b in differing]
         results = [self.input(a.type, a.name or b.name) for a, b in differing]
-        self.append(Branch(condition, then, otherwise, results, origin))
+        self.append(Branch(condition, then, otherwise, results, origin, is_likely))
         fresh = iter(results)
         return [a if a is b else next(fresh) for a, b in pairs]
 
-    def loop(
-        self,
-        initial: Values,
-        head: Callable[[Values], tuple[Node, Values]],
-        tail: Callable[[], Values],
-        names: Sequence[str],
-    ) -> Values:
-        """`head` gives the condition to go on and the values to leave with; `tail` gives the next values."""
+    def count(self, trips: Node, initial: Values, body: Callable[[Node, Values], Values], unroll: int = 1) -> Values:
+        """Appends a counted loop. `body` maps the index and the carried values to the next carried values."""
+        index, carried, results = self.input(trips.type), self.inputs_like(initial), self.inputs_like(initial)
+        start, block = self.const(trips.type, 0), self.block(lambda: body(index, carried))
+        self.append(Count(index, start, trips, initial, carried, block, results, self.origin, unroll=unroll))
+        return results
+
+    def loop(self, initial: Values, head: Callable[[Values], Head], names: Sequence[str]) -> Values:
+        """Appends a while loop. `head` builds the part of an iteration before its test, from the carried values."""
         origin = self.origin
         carried = [self.input(value.type, name) for value, name in zip(initial, names, strict=True)]
         self.open()
-        condition, exits = head(carried)
+        condition, exits, tail = head(carried)
         tail_block = self._block_where(condition, True, tail)
         head_block = self.close(exits)
         results = self.inputs_like(exits)

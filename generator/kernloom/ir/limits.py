@@ -1,17 +1,17 @@
-"""How far a spec may expand, and how long its loops may run."""
+"""Limits on how far a spec may expand, and on how long its loops may run."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from kernloom.errors import SourceError
+from kernloom.base.errors import SourceError
 
 MOST_OPERATIONS = 100_000  # at any stage of the compiler
-_TURNS, _TURNS_FOR_A_BYTE = 100_000, 16
+_ITERATIONS, _ITERATIONS_PER_BYTE = 100_000, 16
 
 
 class Budget:
-    """Counts the operations of one trace, or of one pass."""
+    """Counts the operations of one trace or one pass, and raises an error when there are too many."""
 
     def __init__(self) -> None:
         self._left = MOST_OPERATIONS
@@ -26,9 +26,9 @@ class Budget:
             )
 
 
-def most_turns(buffer_bytes: int) -> int:
-    return _TURNS + _TURNS_FOR_A_BYTE * buffer_bytes
+def iteration_limit(buffer_bytes: int) -> int:
+    return _ITERATIONS + _ITERATIONS_PER_BYTE * buffer_bytes
 
 
 def endless(limit: int, where: tuple[str, int] | None = None) -> SourceError:
-    return SourceError(f"this loop runs more than {limit:,} turns, which is the limit for buffers of this size", where)
+    return SourceError(f"this loop runs more than {limit:,} iterations, the limit for buffers of this size", where)

@@ -1,20 +1,23 @@
-"""The data types of the intermediate form. Every value is assigned once."""
+"""The data types of the IR, which is in static single-assignment form."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, Literal, NamedTuple, Protocol
+from zlib import crc32
 
 from kernloom.ir.ops import mask
 
 
 class Type(NamedTuple):
-    """Signs belong to operations, not to types. Sizes and pointers have 64 bits until a target says less."""
+    """The type of a value. Signedness belongs to operations, and sizes and pointers have 64 bits until lowering."""
 
-    kind: Literal["word", "row", "size", "pointer", "readonly", "constant", "flag"]  # constant: into a table
+    kind: Literal["word", "row", "size", "pointer", "readonly", "constant", "flag"]  # constant: a table's address
     bits: int
-    cell_bits: int = 1  # of a row, which is sliced so that one word has the same bit of many cells
+    cell_bits: int = 1  # a row is bitsliced in cells of this width: one word holds the same bit of many cells
 
     @property
     def is_pointer(self) -> bool:
@@ -30,7 +33,7 @@ SIZE, POINTER, READONLY, FLAG = Type("size", 64), Type("pointer", 64), Type("rea
 
 
 class Origin(NamedTuple):
-    """The spec's line, and the named step that it belongs to."""
+    """The line of the spec that produced a statement, and the named step that it belongs to."""
 
     file: str = ""
     line: int = 0
@@ -45,12 +48,18 @@ ByteOrder = Literal["little", "big", "native"]
 
 
 class Access(NamedTuple):
-    """How a load or a store sees memory. A narrow load fills the rest of its word with zeros or the sign."""
+    """Describes a load or a store. A narrow load is zero-extended, or sign-extended if `signed`."""
 
     size: int
     order: ByteOrder
     aligned: bool
     signed: bool = False
+    has_secret_address: bool = False  # if so, a run-time test of its alignment would leak
+
+
+def checksum(contents: object) -> str:
+    """Stands for long contents in the text of a program."""
+    return f"crc {crc32(repr(contents).encode()):08x}"
 
 
 class Table(NamedTuple):
@@ -63,9 +72,15 @@ class Table(NamedTuple):
     def type(self) -> Type:
         return Type("row" if self.is_of_rows else "word", self.bits)
 
+    def __str__(self) -> str:
+        return f"{self.name}[{len(self.values)} x u{self.bits}, {checksum(self.values)}]"
+
 
 class Compound(Protocol):
-    """A pure operation with several results, which calling it computes. Its text tells it from any other."""
+    """A pure operation with several results. Calling it computes them, and `str()` identifies it uniquely.
+
+    It may also have a method `possible_bits`, which maps those of its operands to those of its results.
+    """
 
     def __call__(self, *operands: int) -> list[int]: ...
 
@@ -83,7 +98,7 @@ class Scratch:
 
     @property
     def is_large(self) -> bool:
-        """Then a loop clears it."""
+        """Whether the buffer is large enough to be wiped by a loop."""
         return self.size > 256
 
 
@@ -91,9 +106,10 @@ class Scratch:
 class Node:
     """One value. Besides the operations in `ops.MEANINGS`, `op` may be:
 
-    const (attr: int), table (Table) and scratch (Scratch), which stand in no block;
+    const (attr: int), table (Table) and scratch (Scratch), which are "floating": they belong to no block;
     input, which a function, a loop, a branch or a call defines;
     convert (to another width; attr: whether to extend the sign) and lookup (attr: Table), which are pure;
+    long_mul (attr: whether it is signed), the 64-bit product of two 32-bit words, for a compiler's language;
     part (attr: Part), which is one result of a pure operation that has several;
     load and store (attr: Access). A store may have a condition as its third argument.
     """
@@ -104,7 +120,7 @@ class Node:
     attr: Any = None
     origin: Origin = field(default_factory=Origin)
     name: str = ""
-    possible_bits: int = -1  # a zero here is a zero in the value
+    possible_bits: int = -1  # a mask of the bits that may be 1; the others are known to be 0
 
     @property
     def constant(self) -> int | None:
@@ -133,7 +149,7 @@ class Branch:
 
 @dataclass(eq=False)
 class Loop:
-    """Run `head`; unless `condition` holds, leave with its yields as `results`; run `tail`; repeat.
+    """A while loop: runs `head`, exits with its yields as `results` unless `condition` holds, runs `tail`, and repeats.
 
     The tail sees the head's values, and yields the next `carried` ones.
     """
@@ -176,6 +192,13 @@ class Call:
 Statement = Node | Branch | Loop | Count | Call
 
 
+class Extent(NamedTuple):
+    """The size of a buffer: `size` bytes, multiplied by the parameter at position `length` if there is one."""
+
+    size: int
+    length: int | None = None
+
+
 @dataclass(eq=False)
 class Function:
     """An export, which follows the C convention, or a private routine, which may have any."""
@@ -184,27 +207,56 @@ class Function:
     params: list[Node]
     body: Block
     exported: bool = False
-    is_secondary: bool = False  # of an export: nothing about it may cost the other exports anything
-    owner: str = ""  # of an export: its prefix, where several specs are compiled together
+    is_secondary: bool = False  # such an export is compiled last, and must not make the others costlier
+    owner: str = ""  # an export's symbol prefix, when several specs are compiled together
     may_inline: bool = True
-    secret_params: frozenset[int] = frozenset()  # by position; for a pointer, what it points to
-    aligned_params: frozenset[int] = frozenset()  # pointers to words
-    stand_in: Any = None  # instructions that replace each call, on a target that has them
+    secret_params: frozenset[int] = frozenset()  # by position; for a pointer, the data is secret and not the address
+    aligned_params: frozenset[int] = frozenset()  # the positions of word-aligned pointers
+    may_equal: dict[int, int] = field(default_factory=dict)  # one position for each group of pointers that may overlap
+    extents: dict[int, Extent] = field(default_factory=dict)  # the buffer sizes of an export's pointers, by position
+    stand_in: Any = None  # assembly that replaces each call, on a target for which it was written
+    # The bytes of each word in an export's C prototype, or 0 for anything else, which takes one register.
+    word_sizes: tuple[int, ...] = ()
+    result_size: int = 0
+
+    def with_split_params(self, parts: list[list[Node]], body: Block) -> Function:
+        """Returns a copy in which each parameter has become one or more."""
+        origins = [position for position, group in enumerate(parts) for _ in group]
+
+        def moved(positions: frozenset[int]) -> frozenset[int]:
+            return frozenset(new for new, old in enumerate(origins) if old in positions)
+
+        params = [param for group in parts for param in group]
+        secret, aligned = moved(self.secret_params), moved(self.aligned_params)
+        return replace(self, params=params, body=body, secret_params=secret, aligned_params=aligned)
+
+    def arguments(self, word_size: int) -> list[list[Node]]:
+        """Groups an export's parameters, which by now have `word_size` bytes at most, into its arguments in C."""
+        params = iter(self.params)
+        return [list(islice(params, words_in(size, word_size))) for size in self.word_sizes]
+
+
+def words_in(size: int, word_size: int) -> int:
+    """Returns how many machine words a value of `size` bytes takes in a call."""
+    return max(size // word_size, 1)
 
 
 def blocks_of(statement: Statement) -> tuple[Block, ...]:
     match statement:
+        case Node() | Call():
+            return ()
         case Branch():
             return statement.then, statement.otherwise
         case Loop():
             return statement.head, statement.tail
         case Count():
             return (statement.body,)
-    return ()
 
 
 def operands_of(statement: Statement) -> list[Node]:
-    """What a statement reads, with the yields of its own blocks."""
+    """Returns the values that a statement reads, including the yields of its own blocks."""
+    if isinstance(statement, (Node, Call)):
+        return list(statement.args)
     yields = [value for block in blocks_of(statement) for value in block.yields]
     match statement:
         case Branch():
@@ -213,11 +265,10 @@ def operands_of(statement: Statement) -> list[Node]:
             return [statement.condition, *statement.initial, *yields]
         case Count():
             return [statement.start, statement.stop, *statement.initial, *yields]
-    return list(statement.args)
 
 
 def values_of(statement: Statement) -> list[Node]:
-    """What a statement defines."""
+    """Returns the values that a statement defines."""
     match statement:
         case Node():
             return [statement]
@@ -229,20 +280,18 @@ def values_of(statement: Statement) -> list[Node]:
 
 
 def transfers_of(statement: Statement) -> Iterator[tuple[Node, Node]]:
-    """Each (destination, source) pair by which a statement hands values on unchanged."""
-    pairs: list[tuple[list[Node], list[Node]]] = []
+    """Yields each (destination, source) pair that a statement copies: its phi inputs, arguments and results."""
     match statement:
+        case Node():
+            return
         case Branch():
             pairs = [(statement.results, block.yields) for block in blocks_of(statement)]
-        case Loop():
-            pairs = [(statement.carried, statement.initial), (statement.carried, statement.tail.yields)]
-            pairs.append((statement.results, statement.head.yields))
-        case Count():
-            pairs = [(statement.carried, statement.initial), (statement.carried, statement.body.yields)]
-            pairs.append((statement.results, statement.carried))
+        case Loop() | Count():
+            exits = statement.head.yields if isinstance(statement, Loop) else statement.carried
+            pairs = [(statement.carried, statement.initial), (statement.carried, blocks_of(statement)[-1].yields)]
+            pairs.append((statement.results, exits))
         case Call():
-            callee = statement.callee
-            pairs = [(callee.params, statement.args), (statement.results, callee.body.yields)]
+            pairs = [(statement.callee.params, statement.args), (statement.results, statement.callee.body.yields)]
     for destinations, sources in pairs:
         yield from zip(destinations, sources, strict=True)
 
@@ -250,8 +299,9 @@ def transfers_of(statement: Statement) -> Iterator[tuple[Node, Node]]:
 def walk(block: Block) -> Iterator[Statement]:
     for statement in block.statements:
         yield statement
-        for inner in blocks_of(statement):
-            yield from walk(inner)
+        if not isinstance(statement, Node):
+            for inner in blocks_of(statement):
+                yield from walk(inner)
 
 
 def buffers_in(block: Block) -> list[Scratch]:
@@ -264,7 +314,7 @@ def calls_in(function: Function) -> list[Call]:
 
 
 def reachable(exports: list[Function], past_stand_ins: bool = True) -> list[Function]:
-    """The exports and all that they call, each callee before its callers."""
+    """Returns the exports and every function that they call, with callees before their callers."""
     found: dict[Function, None] = {}
 
     def visit(function: Function) -> None:
@@ -276,3 +326,14 @@ def reachable(exports: list[Function], past_stand_ins: bool = True) -> list[Func
     for export in exports:
         visit(export)
     return list(found)
+
+
+def walk_program(exports: list[Function]) -> Iterator[Statement]:
+    return (statement for function in reachable(exports) for statement in walk(function.body))
+
+
+def uses_in(exports: list[Function]) -> Counter[Node]:
+    """Counts how often each value is an operand, or a function's result."""
+    uses = Counter(operand for statement in walk_program(exports) for operand in operands_of(statement))
+    uses.update(value for function in reachable(exports) for value in function.body.yields)
+    return uses

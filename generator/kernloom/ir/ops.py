@@ -1,4 +1,4 @@
-"""What each pure operation means. The reference run, constant folding and instructions all use this."""
+"""The semantics of each pure operation, shared by the reference, constant folding and the instruction tables."""
 
 from __future__ import annotations
 
@@ -11,6 +11,16 @@ def mask(bits: int) -> int:
 
 def signed(value: int, bits: int) -> int:
     return value - (1 << bits) if value >> (bits - 1) else value
+
+
+def set_bits(value: int) -> list[int]:
+    """Returns the positions of the bits that are set, lowest first."""
+    return [bit for bit in range(value.bit_length()) if value >> bit & 1]
+
+
+def digits_of(value: int, bits: int, count: int) -> list[int]:
+    """Splits a number into `count` digits of `bits` bits each, lowest first."""
+    return [value >> bits * i & mask(bits) for i in range(count)]
 
 
 def _rotate_right(bits: int, value: int, amount: int) -> int:
@@ -36,8 +46,6 @@ MEANINGS: dict[str, Callable[..., int]] = {
     "sub": lambda bits, a, b: (a - b) & mask(bits),
     "mul": lambda bits, a, b: (a * b) & mask(bits),
     "clmul": _carryless_product,
-    "mac_low": lambda bits, a, b, low, high: (a * b + low) & mask(bits),  # the halves of a * b + a double word
-    "mac_high": lambda bits, a, b, low, high: ((a * b + low >> bits) + high) & mask(bits),
     "udiv": lambda bits, a, b: a // b if b else 0,
     "shl": lambda bits, a, n: (a << n % bits) & mask(bits),
     "shr": lambda bits, a, n: a >> n % bits,
@@ -63,6 +71,6 @@ BITWISE = frozenset({"and", "or", "xor"})
 SHIFTS = frozenset({"shl", "shr", "sar", "ror"})
 COMMUTATIVE = BITWISE | {"add", "mul", "clmul", "eq", "ne"}
 
-# A comparison is false exactly when its opposite is true of the exchanged operands.
+# `not op(a, b)` equals `OPPOSITES[op](b, a)`.
 OPPOSITES = {"eq": "ne", "ne": "eq", "ltu": "leu", "leu": "ltu", "lts": "les", "les": "lts"}
 COMPARISONS = frozenset(OPPOSITES)

@@ -1,15 +1,18 @@
-"""A pass is a copy with changes: it replays a program into fresh builders, which simplify it again."""
+"""The base class of passes. A pass replays a program into fresh builders, which simplify it again."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
-from kernloom.ir.builder import Builder, Values
+from kernloom.ir.builder import Builder, Head, Values
 from kernloom.ir.limits import Budget
 from kernloom.ir.nodes import SIZE, Block, Branch, Call, Count, Function, Loop, Node, Statement, Type
+
+Body = Callable[[Builder, Values], Values]  # builds code on some operands, and returns its results
 
 
 class Rewriter:
@@ -25,12 +28,13 @@ class Rewriter:
         self.budget = Budget()
         self._values: dict[Node, Values] = {}
         self.rewritten: dict[Function, Function] = {}
+        self._shared: dict[object, Function] = {}
 
     def run(self, exports: list[Function]) -> list[Function]:
         return [self.function(export) for export in exports]
 
     def fork(self, builder: Builder | None = None) -> Self:
-        """A copy that binds values of its own, and writes to the same function unless given another."""
+        """Returns a rewriter with its own value map. It emits into the same function, unless given another builder."""
         other = copy(self)
         other.b, other._values = builder or self.b, {} if builder else dict(self._values)
         return other
@@ -48,7 +52,7 @@ class Rewriter:
         return replace(old, params=params, body=self.b.close(self.replay(old.body)))
 
     def parts(self, old: Node) -> list[tuple[Type, str]]:
-        """The type and name of each new value that stands for `old`."""
+        """Returns the type and name of each new value that replaces `old`."""
         return [(old.type, old.name)]
 
     def floating(self, old: Node) -> Values:
@@ -67,12 +71,12 @@ class Rewriter:
     def bind(self, olds: Sequence[Node], news: Iterable[Node]) -> None:
         remaining = iter(news)
         for old in olds:
-            self._values[old] = []
+            bound = self._values[old] = []
             for _, name in self.parts(old):
                 new = next(remaining)
-                if not new.is_floating:
-                    new.name = new.name or name
-                self._values[old].append(new)
+                if name and not new.name and not new.is_floating:
+                    new.name = name
+                bound.append(new)
 
     def bind_inputs(self, olds: Sequence[Node]) -> Values:
         news = [self.b.input(type, name) for old in olds for type, name in self.parts(old)]
@@ -83,7 +87,7 @@ class Rewriter:
         return [name for old in olds for _, name in self.parts(old)]
 
     def replay(self, block: Block) -> Values:
-        """Copy a block's statements into the open block, and return its yields."""
+        """Copies a block's statements into the open block, and returns its yields."""
         for statement in block.statements:
             self.b.origin = statement.origin
             self.budget.spend(lambda: self.b.origin.where)
@@ -92,7 +96,7 @@ class Rewriter:
 
     def statement(self, old: Statement) -> None:
         match old:
-            case Node(op="store"):
+            case Node() if old.op == "store":
                 self.store(old)
             case Node():
                 self.bind([old], self.node(old))
@@ -118,9 +122,18 @@ class Rewriter:
     def call(self, old: Call) -> Values:
         return self.b.call(self.function(old.callee), self.get_all(old.args))
 
+    def call_shared(self, key: object, name: str, body: Body, args: dict[str, Node], may_inline: bool) -> Values:
+        """Calls the program's one new routine for `key`, which `body` builds on first use."""
+        if key not in self._shared:
+            b = Builder(self.size_type)
+            b.origin = self.b.origin._replace(step="") if may_inline else self.b.origin  # a copy takes its call's step
+            params = [b.input(arg.type, param) for param, arg in args.items()]
+            self._shared[key] = Function(name, params, b.close(body(b, params)), may_inline=may_inline)
+        return self.b.call(self._shared[key], list(args.values()))
+
     def branch(self, old: Branch) -> Values:
-        condition = self.one(old.condition)
-        return self.b.branch(condition, lambda: self.replay(old.then), lambda: self.replay(old.otherwise))
+        then, otherwise = partial(self.replay, old.then), partial(self.replay, old.otherwise)
+        return self.b.branch(self.one(old.condition), then, otherwise, old.is_likely)
 
     def loop_head(self, old: Loop, carried: Values) -> tuple[Node, Values]:
         self.bind(old.carried, carried)
@@ -128,15 +141,13 @@ class Rewriter:
         return self.one(old.condition), exits
 
     def loop(self, old: Loop) -> Values:
-        return self.b.loop(
-            self.get_all(old.initial),
-            lambda carried: self.loop_head(old, carried),
-            lambda: self.replay(old.tail),
-            self.names(old.carried),
-        )
+        def head(carried: Values) -> Head:
+            return *self.loop_head(old, carried), lambda: self.replay(old.tail)
+
+        return self.b.loop(self.get_all(old.initial), head, self.names(old.carried))
 
     def iteration(self, old: Count, index: Node, carried: Values) -> Values:
-        """Copy the body of a counted loop once."""
+        """Copies the body of a counted loop once, and returns the next carried values."""
         self.budget.spend(lambda: old.origin.where)
         self.bind([old.index, *old.carried], [index, *carried])
         return self.replay(old.body)

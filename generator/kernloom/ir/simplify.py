@@ -1,8 +1,10 @@
-"""Algebra on pure operations: a list of small rules, each of which may offer a simpler value."""
+"""Algebraic simplification: a list of small rules, each of which returns a simpler value or None."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from functools import cache
+from math import prod
 from typing import TYPE_CHECKING
 
 from kernloom.ir.nodes import Node
@@ -13,13 +15,18 @@ if TYPE_CHECKING:
 
 
 def amount_of(node: Node, *shifts: str) -> int | None:
-    """The distance, if `node` is one of `shifts` (or any shift) by a constant."""
+    """Returns the distance if `node` shifts by a constant. `shifts` restricts the kinds of shift that count."""
     return node.args[1].constant if node.op in (shifts or SHIFTS) else None
 
 
 def constant_of(node: Node, op: str) -> int | None:
-    """`c`, if `node` is `op(x, c)`."""
+    """Returns `c` if `node` is `op(x, c)` for a constant `c`."""
     return node.args[1].constant if node.op == op else None
+
+
+def base_and_offset(address: Node) -> tuple[Node, int]:
+    offset = constant_of(address, "add")
+    return (address, 0) if offset is None else (address.args[0], signed(offset, address.type.bits))
 
 
 def possible_bits(node: Node) -> int:
@@ -33,6 +40,10 @@ def possible_bits(node: Node) -> int:
     if node.op == "add":
         either = bits[0] | bits[1]
         return mask(sum(bits).bit_length()) & node.type.mask & (either | -either)
+    if node.op == "mul" or (node.op == "long_mul" and not node.attr):
+        return mask((bits[0] * bits[1]).bit_length()) & node.type.mask
+    if node.op == "part" and hasattr(node.attr.whole, "possible_bits"):
+        return int(node.attr.whole.possible_bits(*bits)[node.attr.number])
     if node.op == "convert" and not node.attr:
         return bits[0] & node.type.mask
     if node.op == "lookup":
@@ -40,23 +51,39 @@ def possible_bits(node: Node) -> int:
     return node.type.mask
 
 
+def signed_width(node: Node) -> int:
+    """Returns how many bits the value needs as a signed number. The bits above those are copies of its sign."""
+    bits = width = node.type.bits
+    if node.constant is not None:
+        width = min(node.constant, node.constant ^ node.type.mask).bit_length() + 1
+    elif node.op == "load" and node.attr.signed:
+        width = 8 * node.attr.size
+    elif node.op == "convert" and node.attr:
+        width = signed_width(node.args[0])
+    elif (distance := amount_of(node, "sar")) is not None:
+        width = max(signed_width(node.args[0]) - distance, 1)
+    return min(width, node.possible_bits.bit_length() + 1, bits)
+
+
 def low_bits_of(value: Node, bits: int) -> Node:
-    """Skip a mask that keeps all of the `bits` low bits, for a user that reads no others."""
+    """Returns a value with the same low `bits` bits, dropping a mask that does not affect them."""
     kept = constant_of(value, "and")
     return value.args[0] if kept is not None and mask(bits) & ~kept == 0 else value
 
 
 def fold_constants(b: Builder, node: Node) -> Node | None:
-    values = [arg.attr for arg in node.args if arg.op == "const"]
     if node.possible_bits == 0:
         return b.const(node.type, 0)
-    if len(values) < len(node.args) or node.op == "lookup":
+    if node.args[0].op != "const" or node.op == "lookup" or any(arg.op != "const" for arg in node.args):
         return None
+    values = [arg.attr for arg in node.args]
     if node.op == "part":
         return b.const(node.type, node.attr.whole(*values)[node.attr.number])
     bits = node.args[0].type.bits
     if node.op == "convert":
         return b.const(node.type, signed(values[0], bits) if node.attr else values[0])
+    if node.op == "long_mul":
+        return b.const(node.type, prod(signed(value, bits) if node.attr else value for value in values))
     return b.const(node.type, MEANINGS[node.op](bits, *values))
 
 
@@ -64,12 +91,16 @@ def drop_identity(b: Builder, node: Node) -> Node | None:
     x, constant = node.args[0], node.args[-1].constant
     if node.op == "convert" and x.type == node.type:
         return x
-    if constant == 0 and node.op in SHIFTS | {"or", "xor", "add", "sub"}:
+    if node.op == "select" and x.constant is not None:
+        return node.args[1] if x.constant else node.args[2]
+    if constant == 0 and (node.op in SHIFTS or node.op in ("or", "xor", "add", "sub")):
         return x
     if node.op == "mul" and constant in (0, 1):
         return node.args[1 - constant]
     if constant is not None and node.op == "and" and x.possible_bits & ~constant == 0:
         return x
+    if node.op == "convert" and x.op == "convert" and x.args[0].type == node.type and x.type.kind == "word":
+        return x.args[0] if x.type.bits > node.type.bits else None
     if node.op in ("not", "bswap") and x.op == node.op:
         return x.args[0]
     return None
@@ -82,12 +113,6 @@ def same_operands(b: Builder, node: Node) -> Node | None:
         return node.args[-1]
     if node.op in COMPARISONS | {"xor", "sub"}:
         return b.const(node.type, MEANINGS[node.op](node.args[0].type.bits, 0, 0))
-    return None
-
-
-def known_choice(b: Builder, node: Node) -> Node | None:
-    if node.op == "select" and node.args[0].constant is not None:
-        return node.args[1] if node.args[0].constant else node.args[2]
     return None
 
 
@@ -107,8 +132,6 @@ def canonical_constant(b: Builder, node: Node) -> Node | None:
 
 
 def merge_constants(b: Builder, node: Node) -> Node | None:
-    if node.op not in BITWISE | SHIFTS | {"add", "mul"}:
-        return None
     inner, outer = constant_of(node.args[0], node.op), node.args[1].constant
     if inner is None or outer is None:
         return None
@@ -120,8 +143,8 @@ def merge_constants(b: Builder, node: Node) -> Node | None:
 
 
 def lift_offset(b: Builder, node: Node) -> Node | None:
-    """Move the constant part of an address outermost, where an addressing mode can take it."""
-    if node.op == "add" and node.type.is_pointer and node.args[1].constant is None:
+    """Moves the constant part of an address outermost, where an addressing mode can absorb it."""
+    if node.type.is_pointer and node.args[1].constant is None:
         base, index = node.args
         if (offset := constant_of(index, "add")) is not None:
             return b.op("add", b.op("add", base, index.args[0]), offset)
@@ -129,8 +152,6 @@ def lift_offset(b: Builder, node: Node) -> Node | None:
 
 
 def compare_unsigned_with_an_extreme(b: Builder, node: Node) -> Node | None:
-    if node.op not in ("ltu", "leu"):
-        return None
     x, y = node.args
     if x.constant == 0:
         return b.op("ne", y, 0) if node.op == "ltu" else b.const(node.type, 1)
@@ -141,9 +162,9 @@ def compare_unsigned_with_an_extreme(b: Builder, node: Node) -> Node | None:
     return None
 
 
-def compare_a_choice(b: Builder, node: Node) -> Node | None:
-    """`select(c, 1, 0) != 0` is `c`."""
-    if node.op in ("eq", "ne") and node.args[0].op == "select" and node.args[1].constant is not None:
+def compare_a_select(b: Builder, node: Node) -> Node | None:
+    """Rewrites `select(c, 1, 0) != 0` to `c`, and likewise for other constants."""
+    if node.args[0].op == "select" and node.args[1].constant is not None:
         condition, yes, no = node.args[0].args
         if yes.constant is not None and no.constant is not None and node.args[1] in (yes, no):
             return condition if (node.args[1] is yes) == (node.op == "eq") else b.negate(condition)
@@ -152,36 +173,44 @@ def compare_a_choice(b: Builder, node: Node) -> Node | None:
 
 def subtract_a_negation(b: Builder, node: Node) -> Node | None:
     negated = node.args[-1]
-    if node.op in ("add", "sub") and negated.op == "sub" and negated.args[0].constant == 0 and not node.type.is_pointer:
+    if negated.op == "sub" and negated.args[0].constant == 0 and not node.type.is_pointer:
         return b.op("sub" if node.op == "add" else "add", node.args[0], negated.args[1])
     return None
 
 
+def extend_once(b: Builder, node: Node) -> Node | None:
+    """Drops a sign extension, which is a shift left and back, from a value that is narrow enough already."""
+    shifted, distance = node.args[0], node.args[1].constant
+    if (
+        distance
+        and amount_of(shifted, "shl") == distance
+        and signed_width(shifted.args[0]) + distance <= node.type.bits
+    ):
+        return shifted.args[0]
+    return None
+
+
 def share_rotation(b: Builder, node: Node) -> Node | None:
-    """Of two rotated operands, one can stay pending until a later operation takes it for free."""
-    if node.op not in BITWISE:
+    """Rewrites `ror(x, m) op ror(y, n)` to `ror(x op ror(y, n - m), m)`. A user may absorb the outer rotation."""
+    x, y = node.args
+    if (m := constant_of(x, "ror")) is None or (n := constant_of(y, "ror")) is None:
         return None
-    (x, y), (m, n) = node.args, (amount_of(arg, "ror") for arg in node.args)
-    if m is None or n is None:
-        return None
-    if x.args[0].op == "input":  # what a loop carries should end each turn alike, however it began
+    if x.args[0].op == "input":  # a carried value's final rotation should not depend on its first
         x, y, m, n = y, x, n, m
     return b.op("ror", b.op(node.op, x.args[0], b.op("ror", y.args[0], (n - m) % node.type.bits)), m)
 
 
 def rotate_the_inverted(b: Builder, node: Node) -> Node | None:
-    """And-not and or-not can rotate only the operand that they invert, so the other's rotation stays pending."""
-    for inverted, other in (node.args, node.args[::-1]) if node.op in ("and", "or") else ():
+    """Moves the rotation in `~x & ror(y, n)` onto `x` and the result: and-not and or-not rotate only `x` for free."""
+    for inverted, other in (node.args, node.args[::-1]):
         if inverted.op == "not" and (amount := amount_of(other, "ror")):
-            turned = b.op("not", b.op("ror", inverted.args[0], -amount % node.type.bits))
-            return b.op("ror", b.op(node.op, other.args[0], turned), amount)
+            rotated = b.op("not", b.op("ror", inverted.args[0], -amount % node.type.bits))
+            return b.op("ror", b.op(node.op, other.args[0], rotated), amount)
     return None
 
 
 def chain_shifts(b: Builder, node: Node) -> Node | None:
-    """`x ^ (s ^ t)` becomes `(x ^ s) ^ t` for shifts s and t, so that each operation has one at most."""
-    if node.op not in BITWISE:
-        return None
+    """Rewrites `x ^ (s ^ t)` to `(x ^ s) ^ t` for shifts s and t, so that each operation has at most one."""
     for x, pair in (node.args, node.args[::-1]):
         is_pair = pair.op == node.op and all(amount_of(arg) is not None for arg in pair.args)
         if is_pair and amount_of(x) is None and x.constant is None:
@@ -191,24 +220,28 @@ def chain_shifts(b: Builder, node: Node) -> Node | None:
 
 Rule = Callable[["Builder", Node], Node | None]
 
-RULES: list[Rule] = [
-    fold_constants,
-    drop_identity,
-    same_operands,
-    known_choice,
-    canonical_constant,
-    merge_constants,
-    lift_offset,
-    compare_unsigned_with_an_extreme,
-    compare_a_choice,
-    subtract_a_negation,
-]
-# These pay only where an operand can be shifted for nothing.
-SHIFTER_RULES: list[Rule] = [*RULES, share_rotation, rotate_the_inverted, chain_shifts]
+# Each rule with the operations that it applies to, or None for all of them. They are tried in this order.
+_RULES: dict[Rule, Container[str] | None] = {
+    fold_constants: None,
+    drop_identity: None,
+    same_operands: None,
+    canonical_constant: {"sub", "xor", "mul", *SHIFTS},
+    merge_constants: {"add", "mul", *BITWISE, *SHIFTS},
+    lift_offset: {"add"},
+    compare_unsigned_with_an_extreme: {"ltu", "leu"},
+    compare_a_select: {"eq", "ne"},
+    subtract_a_negation: {"add", "sub"},
+    extend_once: {"sar"},
+}
+# These pay off only on a machine that shifts an operand for free.
+_SHIFTER_RULES: dict[Rule, Container[str]] = {
+    share_rotation: BITWISE,
+    rotate_the_inverted: {"and", "or"},
+    chain_shifts: BITWISE,
+}
 
 
-def simplify(b: Builder, node: Node) -> Node | None:
-    for rule in b.rules:
-        if simpler := rule(b, node):
-            return simpler
-    return None
+@cache
+def rules_for(op: str, has_shifter: bool) -> list[Rule]:
+    rules = {**_RULES, **_SHIFTER_RULES} if has_shifter else _RULES
+    return [rule for rule, ops in rules.items() if ops is None or op in ops]

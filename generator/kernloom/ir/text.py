@@ -1,47 +1,30 @@
-"""The intermediate form as text. Two programs with the same text compile to the same instructions."""
+"""Prints the IR as text. Two programs with the same text compile to the same instructions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from zlib import crc32
 
-from kernloom.ir.nodes import (
-    Access,
-    Block,
-    Branch,
-    Call,
-    Count,
-    Function,
-    Loop,
-    Node,
-    Part,
-    Statement,
-    Table,
-    reachable,
-)
+from kernloom.ir.nodes import Access, Block, Branch, Call, Count, Function, Loop, Node, Part, Statement, reachable
 
 
-def _table(table: Table) -> str:
-    return f"{table.name}[{len(table.values)} x u{table.bits}, crc {crc32(repr(table.values).encode()):08x}]"
-
-
-def _verb(node: Node) -> str:
+def _mnemonic(node: Node) -> str:
     match node.attr:
         case Access(size, order, is_aligned, is_signed):
-            return f"{node.op}.{8 * size}.{order}" + ".aligned" * is_aligned + ".signed" * is_signed
-        case Table() as table:
-            return f"{node.op} {_table(table)}"
+            alignment, sign = ".aligned" if is_aligned else "", ".signed" if is_signed else ""
+            return f"{node.op}.{8 * size}.{order}{alignment}{sign}"
         case Part(whole, number):
             return f"part.{node.type.bits} {number} of {whole}"
-    return f"{node.op}.{node.type.bits}" + ".signed" * (node.attr is True)
+    if node.op == "lookup":
+        return f"lookup {node.attr}"
+    return f"{node.op}.{node.type.bits}" + (".signed" if node.attr is True else "")
 
 
 def _cells(node: Node) -> str:
-    return f" in cells of {node.type.cell_bits}:" * (node.type.kind == "row")
+    return f" in cells of {node.type.cell_bits}:" if node.type.kind == "row" else ""
 
 
 class _Printer:
-    """Of one function."""
+    """Prints one function, numbering its values in order of first appearance."""
 
     def __init__(self, functions: dict[Function, str]) -> None:
         self._functions, self._names = functions, dict[Node, str]()
@@ -50,7 +33,7 @@ class _Printer:
         if node.op == "const":
             return str(node.attr) if node.attr <= 64 else hex(node.attr)
         if node.op == "table":
-            return _table(node.attr)
+            return str(node.attr)
         name = f"scratch[{node.attr.size}]" if node.op == "scratch" else node.name
         return self._names.setdefault(node, f"{name}%{len(self._names)}")
 
@@ -66,7 +49,7 @@ class _Printer:
     def _statement(self, s: Statement) -> Iterator[str]:
         match s:
             case Node():
-                yield f"{self._assigned([s] * (s.op != 'store'))}{_verb(s)}{_cells(s)} {self.join(s.args)}"
+                yield f"{self._assigned([] if s.op == 'store' else [s])}{_mnemonic(s)}{_cells(s)} {self.join(s.args)}"
             case Call():
                 yield f"{self._assigned(s.results)}{self._functions[s.callee]}({self.join(s.args)})"
             case Branch():
@@ -101,11 +84,10 @@ def function_texts(exports: list[Function]) -> dict[Function, str]:
     texts, names = dict[Function, str](), dict[Function, str]()
     for function in reachable(exports):
         printer, is_taken = _Printer(names), function.name in names.values()
-        names[function] = function.name + f".{len(names)}" * is_taken
-        head = f"{names[function]}({printer.join(function.params)})" + ", which has a stand-in" * bool(
-            function.stand_in
-        )
-        texts[function] = "\n".join([head + ":", *printer.block(function.body, "return")])
+        names[function] = f"{function.name}.{len(names)}" if is_taken else function.name
+        note = ", which has a stand-in" if function.stand_in else ""
+        head = f"{names[function]}({printer.join(function.params)}){note}:"
+        texts[function] = "\n".join([head, *printer.block(function.body, "return")])
     return texts
 
 

@@ -1,19 +1,21 @@
-"""Machine code as a control-flow graph. The selector and the assembler DSL both build this."""
+"""Represents machine code as a control-flow graph. The selector and the assembler DSL both build this."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from copy import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from kernloom.ir.nodes import Origin, Table
-from kernloom.machine.forms import Form, pseudo
+from kernloom.machine.forms import Form, Kind, pseudo
+
+if TYPE_CHECKING:
+    from kernloom.machine.target import Pipeline
 
 
 @dataclass(eq=False)
 class Slot:
-    """Stack memory. An incoming slot is in the caller's frame; an outgoing one is a callee's incoming."""
+    """A piece of stack memory. An argument's slot is outgoing to the caller, and incoming to the callee."""
 
     kind: Literal["spill", "buffer", "incoming", "outgoing"] = "spill"
     size: int = 4
@@ -38,14 +40,14 @@ class AddressOf(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Register:
-    """Virtual until it has a number. It may be written any number of times."""
+    """A virtual register, or with a number a live range or a machine register. It may be written many times."""
 
     name: str = ""
     number: int | None = None
-    is_pinned: bool = False
+    is_pinned: bool = False  # whether its number is fixed
     is_secret: bool = False
-    recipe: Callable[[Register], list[Instruction]] | None = None  # a constant is remade, never spilled
-    home: Slot | None = None  # where an argument arrives, and so where it spills
+    rematerialise: Callable[[Register], list[Instruction]] | None = None  # makes a constant again; it never spills
+    argument_slot: Slot | None = None  # where an argument arrives on the stack, which is also where it spills
 
 
 FLAGS = Register("flags", -1, is_pinned=True)
@@ -54,31 +56,34 @@ CONSTANTS = Slot()  # the region of loads that no store can affect
 
 @dataclass(eq=False)
 class Instruction:
+    """A form with its operands."""
+
     form: Form
     operands: tuple[Any, ...]
     sets_flags: bool = False
     condition: str = ""
     callee: Procedure | None = None
-    region: Slot | None = None  # the only memory that it touches, if no pointer can reach that
-    keeps_some_flags: bool = False
-    origin: Origin = field(default_factory=Origin)
-    names: tuple[str, ...] = ()  # of the operands, once they are bare machine registers
+    region: Slot | None = None  # the only memory that it touches, if no pointer can reach that memory
+    keeps_some_flags: bool = False  # whether it sets only some of the flags
+    origin: Origin = Origin()  # noqa: RUF009 (it is immutable)
+    names: tuple[str, ...] = ()  # the spec's name for each operand, once the operands are machine registers
+    is_public: bool = False  # no secret decides its condition or, if it has none, its operands; False if unknown
 
+    kind: Kind = field(init=False)
     reads: list[Register] = field(init=False)
     writes: list[Register] = field(init=False)
 
     def __post_init__(self) -> None:
-        pairs = list(zip(self.form.roles, self.operands, strict=True))
-        self.writes = [operand for role, operand in pairs if role.writes]
-        self.reads = [operand for role, operand in pairs if role.reads or (role.writes and self.condition)]
+        form, operands = self.form, self.operands
+        assert len(operands) == len(form.roles)
+        # A conditional instruction may leave its destination as it was, which is like reading it.
+        read = sorted({*form.read, *form.written}) if self.condition else form.read
+        self.kind = form.kind
+        self.reads, self.writes = [operands[i] for i in read], [operands[i] for i in form.written]
         if self.sets_flags or self.form.flags == "always" or self.callee:
             self.writes.append(FLAGS)
         if self.condition or self.form.reads_flags or self.keeps_some_flags:
             self.reads.append(FLAGS)
-
-    @property
-    def kind(self) -> str:
-        return self.form.kind
 
     @property
     def writes_early(self) -> bool:
@@ -89,17 +94,23 @@ class Instruction:
     def registers(self) -> list[Register]:
         return [operand for operand in self.operands if isinstance(operand, Register)]
 
+    def with_operands(self, operands: Iterable[Any]) -> Instruction:
+        """Returns a copy with other operands. The passes need many, and `replace` takes three times as long."""
+        effects = self.sets_flags, self.condition, self.callee, self.region, self.keeps_some_flags
+        return Instruction(self.form, tuple(operands), *effects, self.origin, self.names, self.is_public)
+
     def renamed(self, rename: Callable[[Register], Register]) -> Instruction:
-        return replace(self, operands=tuple(rename(x) if isinstance(x, Register) else x for x in self.operands))
+        return self.with_operands([rename(x) if isinstance(x, Register) else x for x in self.operands])
 
 
 def moves(pairs: Sequence[tuple[Register, Register]], origin: Origin) -> Instruction:
-    """Copy each source to its destination, all at once."""
+    """Returns a parallel move, which copies each source to its destination at once. A pair is (destination, source)."""
     operands = (*(destination for destination, _ in pairs), *(source for _, source in pairs))
     return Instruction(pseudo("moves", len(pairs), len(pairs)), operands, origin=origin)
 
 
 def pairs_of(instruction: Instruction) -> list[tuple[Register, Register]]:
+    """Returns the (destination, source) pairs of a parallel move, and none for any other instruction."""
     return list(zip(instruction.writes, instruction.reads, strict=True)) if instruction.kind == "moves" else []
 
 
@@ -113,7 +124,7 @@ def return_(results: Sequence[Register], origin: Origin) -> Instruction:
 
 @dataclass(eq=False)
 class BasicBlock:
-    """With a `condition`, control goes to the first successor if it holds, and else to the second.
+    """Straight-line code. Control then goes to the first successor if `condition` holds, and else to the last.
 
     Until allocation is over, a block with two successors is the only predecessor of each.
     """
@@ -127,23 +138,38 @@ class BasicBlock:
 
 @dataclass(eq=False)
 class Procedure:
+    """The code of one export or private routine."""
+
     name: str
     exported: bool
     params: list[Register] = field(default_factory=list)  # those that arrive in registers
     blocks: list[BasicBlock] = field(default_factory=list)  # in the order of the listing
     slots: list[Slot] = field(default_factory=list)  # the incoming and the outgoing ones
     results: list[Register] = field(default_factory=list)  # set by allocation
-    clobbers: set[int] = field(default_factory=set)  # likewise, with those of its callees
-    parked_params: list[Register] = field(default_factory=list)  # beyond `params`, where there is parking
+    clobbers: set[int] = field(default_factory=set)  # the registers that it or its callees write; likewise
+    parked_params: list[Register] = field(default_factory=list)  # further arguments, in parking registers
     parked_results: list[Register] = field(default_factory=list)
-    is_secondary: bool = False  # only secondary exports reach it
-    is_settled: bool = False  # on machine registers, so that later callers can only adapt to it
+    has_secrets: bool = False  # whether it handles secrets, so that an export has to clear registers
+    secret_params: frozenset[int] = frozenset()  # the positions in `params` at which a secret arrives
+    pipeline: Pipeline | None = None  # the timing of the core that it is compiled for
+    is_secondary: bool = False  # whether only secondary exports reach it
+    is_settled: bool = False  # whether its registers are final, so that later callers must adapt to it
 
     def instructions(self) -> Iterator[Instruction]:
         return (instruction for block in self.blocks for instruction in block.instructions)
 
+    def rewrite(self, change: Callable[[Instruction], Instruction]) -> None:
+        for block in self.blocks:
+            block.instructions = list(map(change, block.instructions))
+
+    def expand(self, change: Callable[[Instruction], Iterable[Instruction]]) -> None:
+        """Replaces each instruction by any number of others, which take its origin."""
+        for block in self.blocks:
+            block.instructions = [replace(new, origin=old.origin) for old in block.instructions for new in change(old)]
+
     def copy(self) -> Procedure:
-        blocks = {block: replace(block, instructions=list(map(copy, block.instructions))) for block in self.blocks}
+        """Returns a copy with blocks of its own. The two share their instructions, which passes replace, not change."""
+        blocks = {block: replace(block, instructions=block.instructions[:]) for block in self.blocks}
         for block in blocks.values():
             block.successors = [blocks[successor] for successor in block.successors]
         return replace(self, blocks=list(blocks.values()))
@@ -155,9 +181,21 @@ class Procedure:
                 found[successor].append(block)
         return found
 
+    def callees(self) -> list[Procedure]:
+        return list(dict.fromkeys(i.callee for block in self.blocks for i in block.instructions if i.callee))
+
     def with_callees(self) -> list[Procedure]:
-        callees = [p for i in self.instructions() if i.callee for p in i.callee.with_callees()]
-        return list(dict.fromkeys([*callees, self]))
+        """Returns this procedure and all that it calls, directly or not, with each callee before its callers."""
+        return list(dict.fromkeys([*(each for callee in self.callees() for each in callee.with_callees()), self]))
+
+    def slots_used_by(self, instruction: Instruction) -> list[Slot]:
+        """Returns the slots that an instruction names, or that a call or a return passes."""
+        if instruction.callee:
+            passed = {slot.offset for slot in instruction.callee.slots if slot.kind == "incoming"}
+            return [slot for slot in self.slots if slot.kind == "outgoing" and slot.offset in passed]
+        if instruction.kind == "return":
+            return [slot for slot in self.slots if slot.holds_result]
+        return [operand.slot for operand in instruction.operands if type(operand) is InFrame]
 
     def pinned_numbers(self) -> set[int | None]:
         return {r.number for instruction in self.instructions() for r in instruction.registers if r.is_pinned}

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from kernloom.machine.code import FLAGS, BasicBlock, Instruction, Procedure
-from kernloom.machine.dependence import must_keep_order
 from kernloom.machine.liveness import Liveness
+from kernloom.machine.scheduling.dependence import must_keep_order
 
-_EARLY = 8
+_EARLY = 8  # how many instructions at the start of a block are candidates for hoisting
 
 
 def _ends_in_a_test(block: BasicBlock) -> bool:
@@ -14,7 +14,7 @@ def _ends_in_a_test(block: BasicBlock) -> bool:
 
 
 def _can_hoist(block: BasicBlock, instruction: Instruction) -> bool:
-    """Nothing may follow a test, so the instruction has to pass it."""
+    """Tells whether an instruction may move to the end of `block`. Nothing may follow a test, so it must pass that."""
     test = block.instructions[-1] if _ends_in_a_test(block) else None
     return not test or (
         set(instruction.writes).isdisjoint(test.registers) and set(test.writes).isdisjoint(instruction.reads)
@@ -22,14 +22,14 @@ def _can_hoist(block: BasicBlock, instruction: Instruction) -> bool:
 
 
 def _hoist(block: BasicBlock, instruction: Instruction) -> None:
-    """To the end of `block`, but ahead of its comparison if possible, which can then fuse with the branch."""
+    """Appends an instruction to `block`, if possible before the comparison, which can then fuse with the branch."""
     code = block.instructions
     goes_ahead = bool(code) and FLAGS in code[-1].writes and not must_keep_order(code[-1], instruction)
     code.insert(len(code) - (goes_ahead or _ends_in_a_test(block)), instruction)
 
 
 def _can_lead(block: BasicBlock) -> dict[tuple[object, ...], Instruction]:
-    """The early instructions that could come first, each under all that makes it what it is."""
+    """Returns the early instructions of a block that could come first in it, by their form and operands."""
     code = block.instructions[:_EARLY]
     return {
         (instruction.form, instruction.operands): instruction
@@ -40,6 +40,7 @@ def _can_lead(block: BasicBlock) -> dict[tuple[object, ...], Instruction]:
 
 
 def _share_common_code(block: BasicBlock) -> None:
+    """Hoists the instructions with which both successors of a branch could start."""
     while True:
         first, second = map(_can_lead, block.successors)
         if not (common := next((key for key in first if key in second and _can_hoist(block, first[key])), None)):
@@ -50,7 +51,7 @@ def _share_common_code(block: BasicBlock) -> None:
 
 
 def _hoist_edge_code(procedure: Procedure) -> None:
-    """A few instructions that would need a jump of their own run before the branch, if that does no harm."""
+    """Hoists a short block on an edge above its branch, to save its jump, if the other edge is not affected."""
     for block in procedure.blocks:
         for edge, other in zip(block.successors, reversed(block.successors), strict=True) if block.condition else ():
             code = edge.instructions
@@ -65,13 +66,14 @@ def _hoist_edge_code(procedure: Procedure) -> None:
 
 
 def _destination(block: BasicBlock) -> BasicBlock:
+    """Returns the first block with any effect that control reaches from `block`."""
     while not block.instructions and len(block.successors) == 1:
         block = block.successors[0]
     return block
 
 
-def _move_detours_aside(procedure: Procedure) -> None:
-    """A rare block that the common path would have to jump over goes to the end."""
+def _move_rare_blocks_last(procedure: Procedure) -> None:
+    """Moves each rarely run block that the common path would have to jump over to the end of the procedure."""
     blocks = procedure.blocks
     for before, block, after in list(zip(blocks, blocks[1:], blocks[2:], strict=False)):
         if before.successors == block.successors == [after] and block.weight < before.weight:
@@ -80,6 +82,7 @@ def _move_detours_aside(procedure: Procedure) -> None:
 
 
 def tidy_flow(procedure: Procedure, goal: str) -> None:
+    """Hoists code off edges, removes empty blocks, and moves rare blocks out of the way."""
     for block in procedure.blocks:
         if block.condition:
             _share_common_code(block)
@@ -92,4 +95,4 @@ def tidy_flow(procedure: Procedure, goal: str) -> None:
     predecessors = procedure.predecessors()
     procedure.blocks[1:] = [block for block in procedure.blocks[1:] if predecessors[block]]
     if goal == "speed":
-        _move_detours_aside(procedure)
+        _move_rare_blocks_last(procedure)

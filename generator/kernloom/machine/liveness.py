@@ -1,4 +1,4 @@
-"""Which registers hold a value that is still needed, and what follows from that."""
+"""Finds which registers hold a value that is still needed, and from that interference and dead code."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ def live_before(instruction: Instruction, after: Live) -> Live:
 
 
 def live_after_each(instructions: Sequence[Instruction], at_end: Live) -> list[Live]:
+    """Returns what is live after each instruction of straight-line code."""
     lives = [at_end]
     for instruction in reversed(instructions[1:]):
         lives.append(live_before(instruction, lives[-1]))
@@ -23,7 +24,7 @@ def live_after_each(instructions: Sequence[Instruction], at_end: Live) -> list[L
 
 
 class Liveness:
-    """For the two ends of each block: every live register, with the distance to its next use."""
+    """The live registers at the two ends of each block, each with the distance to its next use."""
 
     def __init__(self, procedure: Procedure) -> None:
         self._procedure = procedure
@@ -43,6 +44,7 @@ class Liveness:
 
     @staticmethod
     def _summary(block: BasicBlock) -> tuple[dict[Register, int], set[Register]]:
+        """Returns where a block first reads each register that it has not written yet, and all that it writes."""
         first_uses: dict[Register, int] = {}
         written: set[Register] = set()
         for position, instruction in enumerate(block.instructions):
@@ -57,50 +59,50 @@ class Liveness:
         for successor in block.successors:
             penalty = LOOP_EXIT if successor.loop_depth < block.loop_depth else 1
             for register, distance in self.at_start[successor].items():
-                merged[register] = min(merged.get(register, distance + penalty), distance + penalty)
+                if register not in merged or distance + penalty < merged[register]:
+                    merged[register] = distance + penalty
         return merged
 
     def after_each(self, block: BasicBlock) -> list[Live]:
         return live_after_each(block.instructions, frozenset(self.at_end[block]))
 
     def walk(self) -> Iterator[tuple[Instruction, Live]]:
+        """Yields every instruction with what is live after it."""
         for block in self._procedure.blocks:
             yield from zip(block.instructions, self.after_each(block), strict=True)
 
+    def calls(self) -> Iterator[tuple[Instruction, Procedure, Live]]:
+        """Yields every call, with its callee and the registers that must survive it."""
+        return ((i, i.callee, live.difference(i.writes)) for i, live in self.walk() if i.callee)
 
-def interference(procedure: Procedure, copies_may_share: bool = False) -> dict[Register, set[Register]]:
-    """Which registers are needed at the same time. The order within each set means nothing."""
-    liveness, edges = Liveness(procedure), defaultdict[Register, set[Register]](set)
-
-    def connect(register: Register, others: Live) -> None:
-        for other in others - {register, FLAGS} if register is not FLAGS else ():
-            edges[register].add(other)
-            edges[other].add(register)
-
-    on_entry = frozenset(liveness.at_start[procedure.blocks[0]]).union(procedure.params)
-    for register in on_entry:
-        connect(register, on_entry)
-    for instruction, live in liveness.walk():
-        sources = dict(pairs_of(instruction)) if copies_may_share else {}
-        for register in instruction.writes:
-            connect(
-                register,
-                live.union(instruction.writes, instruction.reads * instruction.writes_early)
-                - {sources.get(register, register)},
-            )
-    return edges
+    def interference(self, copies_may_share: bool = False) -> dict[Register, set[Register]]:
+        """Returns for each register the others that are needed at the same time. A set's order means nothing."""
+        on_entry = {*self.at_start[self._procedure.blocks[0]], *self._procedure.params}
+        edges = defaultdict(set, {register: set(on_entry) for register in on_entry})
+        for instruction, live in self.walk():
+            busy = live.union(instruction.writes, instruction.reads if instruction.writes_early else ())
+            sources = dict(pairs_of(instruction)) if copies_may_share else {}
+            for register in instruction.writes:
+                edges[register] |= busy - {sources[register]} if register in sources else busy
+        edges.pop(FLAGS, None)
+        for register, others in list(edges.items()):
+            others -= {register, FLAGS}
+            for other in others:
+                edges[other].add(register)
+        return edges
 
 
 def remove_dead_code(procedure: Procedure) -> None:
+    """Removes the instructions whose only effect is to write registers that nothing reads."""
     has_changed = True
     while has_changed:
         has_changed, liveness = False, Liveness(procedure)
         for block in procedure.blocks:
-            live, kept = frozenset(liveness.at_end[block]), []
+            live, kept = set(liveness.at_end[block]), []
             for instruction in reversed(block.instructions):
-                if instruction.kind in ("alu", "load", "moves") and live.isdisjoint(instruction.writes):
-                    has_changed = True
-                else:
-                    live = live_before(instruction, live)
+                if instruction.kind not in ("alu", "load", "moves") or not live.isdisjoint(instruction.writes):
+                    live.difference_update(instruction.writes)
+                    live.update(instruction.reads)
                     kept.append(instruction)
+            has_changed |= len(kept) < len(block.instructions)
             block.instructions = kept[::-1]

@@ -1,4 +1,4 @@
-"""Instructions that someone wrote in the assembler DSL, to take the place of a routine of a spec."""
+"""Holds code from the assembler DSL that takes the place of a routine of a spec."""
 
 from __future__ import annotations
 
@@ -11,15 +11,17 @@ from kernloom.machine.code import BasicBlock, Procedure, Register
 
 @dataclass(eq=False)
 class StandIn:
+    """The instructions that replace each call to a routine."""
+
     procedure: Procedure  # on virtual registers, with no return
     arguments: Sequence[Register]
     results: Sequence[Register]
-    layout: str  # of its 64-bit words
-    features: frozenset[str]  # that a core must have
+    layout: str  # how it expects 64-bit words to be split
+    features: frozenset[str]  # the extensions that a core must have
     where: tuple[str, int]
 
     def instance(self, around: BasicBlock, step: str, is_secret: bool) -> StandIn:
-        """A copy with registers of its own, for one call."""
+        """Returns a copy with registers of its own, for one call in the block `around`."""
         fresh: dict[Register, Register] = defaultdict(lambda: Register(is_secret=is_secret))
         procedure = self.procedure.copy()
         for block in procedure.blocks:

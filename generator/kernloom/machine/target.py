@@ -1,4 +1,4 @@
-"""What the machine passes need to know of an instruction set, and of a core's timing."""
+"""Describes what the machine passes need to know of an instruction set, and of a core's timing."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,26 +15,35 @@ from kernloom.machine.code import FLAGS, Instruction, Register, Slot
 
 @dataclass(frozen=True)
 class InstructionSet:
+    """The registers and the calling convention, with the few instructions that allocation has to make."""
+
     registers: Sequence[Register]  # by number
     allocatable: tuple[int, ...]  # in order of preference
-    arguments: tuple[int, ...]  # of the C convention; the first also takes the result
+    arguments: tuple[int, ...]  # of the C convention; a result comes back in the first ones
     callee_saved: frozenset[int]
-    link: int
-    low: frozenset[int]  # that short encodings reach
+    link: int  # the register that a call overwrites with its return address
+    low: frozenset[int]  # the registers that short encodings reach
     move: Callable[[Register, Register], Instruction]
-    exchange: Callable[[Register, Register], list[Instruction]]  # without a third register
+    exchange: Callable[[Register, Register], list[Instruction]]  # by three exclusive ors, with no third register
     spill: Callable[[Register, Slot], Instruction]
     reload: Callable[[Register, Slot], Instruction]
     timed: Callable[[Instruction, int], Timed] = lambda instruction, size: timed(instruction, size)
     # What the listing will have for one instruction, or for a run of conditional ones.
     issued_as: Callable[[Sequence[Instruction]], Sequence[Instruction]] = lambda run: run
-    is_two_address: bool = False  # an instruction that misses its short encoding needs a move before it
+    is_two_address: bool = False  # whether an instruction that misses its short encoding needs a move before it
     parking: tuple[int, ...] = ()  # registers that only moves reach, and so are a quicker place to spill to
     word_bytes: int = 4
+    veneer: frozenset[int] = frozenset()  # the registers that a linker's veneer may overwrite during a call
+
+    @property
+    def lost_in_a_call(self) -> frozenset[int]:
+        """The registers that can neither pass an argument nor keep a value, whatever the callee does."""
+        return self.veneer | {self.link}
 
     @property
     def most_private_arguments(self) -> int:
-        return len(self.allocatable) - 1  # all but the link register, or one to work with
+        """How many registers a private routine may take its arguments in."""
+        return len(set(self.allocatable) - self.veneer) - 1  # all but the link register, or one to work with
 
 
 class Timed(NamedTuple):
@@ -44,31 +54,32 @@ class Timed(NamedTuple):
     size: int
     address: frozenset[Hashable] = frozenset()  # the registers that make its address
     results: frozenset[Hashable] = frozenset()
-    words: int = 1  # that it moves to or from memory
+    words: int = 1  # how many it moves to or from memory
     operands: frozenset[Hashable] = frozenset()  # the registers that it computes with, or stores
     shifted: frozenset[Hashable] = frozenset()  # those of them that pass through a shifter first
     stepped: frozenset[Hashable] = frozenset()  # a base that it advances
     constant: int | None = None  # its immediate, or its offset from the base
     sets_flags: bool = False
-    cycles: int = 0  # on a core where nothing but the instruction itself decides them
+    loads_the_pc: bool = False
+    cycles: int = 0  # its time, on a core where nothing but the instruction itself decides that
 
 
-class Step(NamedTuple):
-    """One instruction on the path of a call."""
+class Executed(NamedTuple):
+    """One instruction that a call has executed."""
 
     address: int
     timed: Timed
     jumps: bool = False
-    accesses: Sequence[int] = ()
-    is_skipped: bool = False  # its condition fails, and it is no branch
+    accesses: Sequence[int] = ()  # the addresses of its data
+    is_skipped: bool = False  # whether it is no branch and its condition failed
 
 
-class Beat(NamedTuple):
-    """One instruction's turn in the pipeline."""
+class Issued(NamedTuple):
+    """One executed instruction, with the cycles that the pipeline spent on it."""
 
     address: int
     size: int
-    cycles: int  # none, if it shares the cycle of the one before
+    cycles: int  # zero if it shares the cycle of the one before
     jumps: bool = False
     mnemonic: str = ""
     accesses: Sequence[int] = ()  # the addresses of its data
@@ -78,54 +89,64 @@ class Progress(NamedTuple):
     """A pipeline after some instructions. It never changes, so a scheduler can try several ways on from it."""
 
     cycles: int = 0
-    last: Timed | None = None  # unless a branch led here
-    has_room: bool = False  # for another instruction in the last cycle
-    pending: tuple[tuple[frozenset[Hashable], int, bool], ...] = ()  # results: when they are ready, and if from memory
+    last: Timed | None = None  # the latest instruction, or None after a taken branch
+    has_room: bool = False  # whether another instruction can still issue in the last cycle
+    # The results that are on their way, the cycle of each, and whether it is loaded.
+    pending: tuple[tuple[frozenset[Hashable], int, bool], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pipeline(ABC):
-    taken_branch: int
-    mispredicted: int = 0  # more cycles, wherever an instruction is not followed by the one that usually follows it
+    """A model of a core's timing, with memory that has no wait states."""
+
+    taken_branch: int  # the further cycles of a branch that is taken
+    mispredicted: int = 0  # the further cycles wherever an instruction is not followed by its usual successor
     rewards_order: bool = True  # whether scheduling can save a cycle
-    fetch_queue: int = 0  # bytes from the executing instruction on, if it is known how the core fetches
+    fetch_queue: int = 0  # how many bytes the core fetches ahead, from the executing instruction on; 0 if unknown
 
     @abstractmethod
-    def issue(self, progress: Progress, this: Timed) -> Progress: ...
+    def issue(self, progress: Progress, this: Timed) -> Progress:
+        """Returns the state of the pipeline after one more instruction."""
 
     def skip(self, progress: Progress, this: Timed) -> Progress:
+        """Returns the state of the pipeline after an instruction whose condition fails."""
         return Progress(progress.cycles + 1)
 
-    def hides_its_condition(self, this: Timed) -> bool:
-        """Whether it takes as long, and delays others as much, when it runs as when it is skipped."""
+    def hides_its_condition(self, this: Timed, before: Iterable[Timed] = ()) -> bool:
+        """Tells whether an instruction takes as long, and delays others as much, when it runs as when it is skipped.
+
+        It may have to wait for a result of the instructions in `before`, but only if it runs.
+        """
         run, skipped = self.issue(Progress(), this), self.skip(Progress(), this)
-        return (run.cycles, run.pending) == (skipped.cycles, skipped.pending)
+        progress = reduce(self.issue, before, Progress())
+        waits = self.issue(progress, this).cycles > self.skip(progress, this).cycles
+        return not waits and (run.cycles, run.pending) == (skipped.cycles, skipped.pending)
 
     def cycles_in_line(self, code: Iterable[Timed]) -> int:
-        progress = Progress()
-        for this in code:
-            progress = self.issue(progress, this)
-        return progress.cycles
+        """Returns the cycles of straight-line code."""
+        return reduce(self.issue, code, Progress()).cycles
 
-    def beats(self, steps: Sequence[Step]) -> list[Beat]:
-        beats, progress = [], Progress()
-        surprises = _surprises(steps) if self.mispredicted else set()
+    def timeline(self, steps: Sequence[Executed]) -> list[Issued]:
+        """Times each instruction on the path of a call."""
+        timeline, progress = [], Progress()
+        mispredictions = _mispredictions(steps) if self.mispredicted else set()
         for position, (address, this, jumps, accesses, is_skipped) in enumerate(steps):
             start, progress = progress.cycles, (self.skip if is_skipped else self.issue)(progress, this)
-            if position in surprises:
+            if position in mispredictions:
                 progress = Progress(progress.cycles + self.mispredicted)
-            beats.append(Beat(address, this.size, progress.cycles - start, jumps, this.mnemonic, accesses))
+            timeline.append(Issued(address, this.size, progress.cycles - start, jumps, this.mnemonic, accesses))
             if jumps:
                 progress = Progress(progress.cycles + self.taken_branch, pending=progress.pending)
-        return beats
+        return timeline
 
-    def cycles_of(self, beat: Beat) -> int:
-        return beat.cycles + beat.jumps * self.taken_branch
+    def cycles_of(self, issued: Issued) -> int:
+        """Returns the cycles of an instruction, with those of its branch if it jumps."""
+        return issued.cycles + (self.taken_branch if issued.jumps else 0)
 
 
 @dataclass(frozen=True)
 class PairwisePipeline(Pipeline):
-    """Only the instruction just before can delay or hasten another."""
+    """A pipeline in which an instruction's cycles depend only on itself and the one before it."""
 
     cycles: Callable[[Timed | None, Timed], int]
 
@@ -136,15 +157,26 @@ class PairwisePipeline(Pipeline):
         timings = list(code)
         return sum(map(self.cycles, [None, *timings], timings))
 
+    def timeline(self, steps: Sequence[Executed]) -> list[Issued]:
+        """Times each instruction as any pipeline does, but faster, since it needs no `Progress` for each."""
+        assert not self.mispredicted
+        timeline, before = [], None
+        for address, this, jumps, accesses, is_skipped in steps:
+            cycles = 1 if is_skipped else self.cycles(before, this)
+            timeline.append(Issued(address, this.size, cycles, jumps, this.mnemonic, accesses))
+            before = None if jumps or is_skipped else this
+        return timeline
 
-def _surprises(steps: Sequence[Step]) -> set[int]:
-    """Where a predictor goes wrong that earlier calls like this one have trained."""
+
+def _mispredictions(steps: Sequence[Executed]) -> set[int]:
+    """Returns the positions that a branch predictor gets wrong after calls like this one have trained it."""
     edges = list(pairwise(step.address for step in steps))
     usual = dict(edge for edge, _ in reversed(Counter(edges).most_common()))
     return {position for position, (source, target) in enumerate(edges) if usual[source] != target}
 
 
 def timed(instruction: Instruction, size: int = 4) -> Timed:
+    """Returns what a pipeline needs to know of a compiled instruction."""
     registers, form, kind = instruction.registers, instruction.form, instruction.kind
     roles = list(zip(form.roles, instruction.operands, strict=True))
     if kind not in ("load", "store", "multiple"):

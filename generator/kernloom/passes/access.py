@@ -1,4 +1,4 @@
-"""Loads and stores of at most one machine word, in the forms that a processor has."""
+"""Emits loads and stores of at most one machine word, either whole or byte by byte."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def _byte_shifts(access: Access) -> list[int]:
 
 
 def _in_order(b: Builder, word: Node, access: Access) -> Node:
-    """Processors here are little-endian."""
+    """Swaps the bytes for a big-endian access. Every supported processor is little-endian."""
     if access.order != "big" or access.size == 1:
         return word
     return b.op("shr", b.op("bswap", word), 32 - 8 * access.size)

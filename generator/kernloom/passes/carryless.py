@@ -1,13 +1,13 @@
-"""Products without carries, from whatever a machine has that takes constant time.
+"""Expands carry-less multiplication into the constant-time operations that a machine has.
 
-An integer product can serve if both factors have gaps between their bits. Each column then counts its ones in a
+An integer multiplication can serve if both factors have gaps between their bits. Each column then counts its ones in a
 field of its own, whose lowest bit is their XOR.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from functools import cache, reduce
+from collections.abc import Sequence
+from functools import cache
 from itertools import permutations, product
 from typing import NamedTuple
 
@@ -15,10 +15,7 @@ from kernloom.ir.builder import Builder, Values
 from kernloom.ir.nodes import U32, Node
 from kernloom.ir.ops import mask
 from kernloom.passes.options import WordMachine
-
-
-def _xor(b: Builder, words: Iterable[Node]) -> Node:
-    return reduce(lambda x, y: b.op("xor", x, y), words)
+from kernloom.passes.products import LongMultiply
 
 
 def _comb(start: int, pitch: int, bits: int = 32) -> int:
@@ -26,10 +23,10 @@ def _comb(start: int, pitch: int, bits: int = 32) -> int:
 
 
 class _Term(NamedTuple):
-    """One multiply-accumulate, of the bits of one factor from `start` on with those of the other that suit it."""
+    """One multiply-accumulate: every fourth bit of one factor from `start` on, times the matching bits of the other."""
 
     start: int
-    cleared: tuple[bool, ...]  # whether the low and the high half of the sum first lose all but their lowest bits
+    cleared: tuple[bool, ...]  # for the low and the high half of the sum: whether to mask it to its parity bits first
 
 
 def _never_overflows(column: int, terms: Sequence[_Term]) -> bool:
@@ -45,7 +42,7 @@ def _never_overflows(column: int, terms: Sequence[_Term]) -> bool:
 
 @cache
 def _terms(column: int) -> list[_Term]:
-    """The order of the four products that needs the fewest masks, for every fourth bit from `column` on."""
+    """Orders the four products for every fourth result bit from `column` on, so that they need the fewest masks."""
     choices = sorted(product(product((False, True), repeat=2), repeat=3), key=lambda masks: sum(map(sum, masks)))
     plans = (list(map(_Term, order, [(False, False), *masks])) for masks in choices for order in permutations(range(4)))
     return next(plan for plan in plans if _never_overflows(column, plan))
@@ -59,24 +56,24 @@ def _by_long_multiplies(b: Builder, x: Node, y: Node) -> Values:
         total, lowest = [zero, zero], _comb(column, 4)
         for start, cleared in _terms(column):
             total = [b.op("and", half, lowest) if clears else half for half, clears in zip(total, cleared, strict=True)]
-            total = [b.op(op, xs[start], ys[(column - start) % 4], *total) for op in ("mac_low", "mac_high")]
+            total = LongMultiply().of(b, xs[start], ys[(column - start) % 4], total)
         result = [b.op("xor", done, b.op("and", half, lowest)) for done, half in zip(result, total, strict=True)]
     return result
 
 
 def _of_halfwords(b: Builder, x: Node, y: Node) -> Node:
-    """A column has six ones at most, so fields of three bits do."""
+    """Multiplies two 16-bit polynomials. A column has at most six ones, so fields of three bits are enough."""
     xs, ys = ([b.op("and", word, _comb(start, 3)) for start in range(3)] for word in (x, y))
-    sums = (_xor(b, (b.op("mul", xs[i], ys[(column - i) % 3]) for i in range(3))) for column in range(3))
-    return _xor(b, (b.op("and", total, _comb(column, 3)) for column, total in enumerate(sums)))
+    sums = (b.fold("xor", (b.op("mul", xs[i], ys[(column - i) % 3]) for i in range(3))) for column in range(3))
+    return b.fold("xor", (b.op("and", total, _comb(column, 3)) for column, total in enumerate(sums)))
 
 
 def _by_short_multiplies(b: Builder, x: Node, y: Node) -> Values:
-    """Karatsuba on halfwords. Shifts cut those out, so that all three products take the same masks."""
+    """Multiplies by Karatsuba on halfwords. Shifts extract those, so that all three products share their masks."""
     low = _of_halfwords(b, *(b.op("shr", b.op("shl", word, 16), 16) for word in (x, y)))
     high = _of_halfwords(b, *(b.op("shr", word, 16) for word in (x, y)))
     sums = (b.op("shr", b.op("xor", word, b.op("shl", word, 16)), 16) for word in (x, y))
-    middle = _xor(b, [_of_halfwords(b, *sums), low, high])
+    middle = b.fold("xor", [_of_halfwords(b, *sums), low, high])
     return [b.op("xor", low, b.op("shl", middle, 16)), b.op("xor", high, b.op("shr", middle, 16))]
 
 
@@ -84,7 +81,7 @@ _GROUP = 4  # bits of one factor whose terms are summed in a single word
 
 
 def _by_shifts(b: Builder, x: Node, y: Node) -> Values:
-    """Without its top bits, `x` has room to shift within a word. Those bits then choose terms of `y` instead."""
+    """Multiplies by shifts and masks. The top bits of `x` are handled apart, so that the rest shifts within a word."""
 
     def chosen(word: Node, by: Node, bit: int) -> Node:
         return b.op("and", word, b.op("sar", b.op("shl", by, 31 - bit), 31))
@@ -96,14 +93,14 @@ def _by_shifts(b: Builder, x: Node, y: Node) -> Values:
     result, width = [b.const(U32, 0)] * 2, 33 - _GROUP
     shifted = [b.op("shl", b.op("and", x, mask(width)), distance) for distance in range(_GROUP)]
     for start in range(0, 32, _GROUP):
-        add(_xor(b, (chosen(word, y, start + i) for i, word in enumerate(shifted))), start)
+        add(b.fold("xor", (chosen(word, y, start + i) for i, word in enumerate(shifted))), start)
     for bit in range(width, 32):
         add(chosen(y, x, bit), bit)
     return result
 
 
 def carryless_product(b: Builder, x: Node, y: Node, machine: WordMachine) -> Values:
-    """The low and the high half."""
+    """Returns the low and the high word of the carry-less product of two words."""
     if "long multiply" in machine.extras:
         return _by_long_multiplies(b, x, y)
     return _by_shifts(b, x, y) if "mul" in machine.lacks else _by_short_multiplies(b, x, y)

@@ -1,8 +1,9 @@
-"""Carries a word round a loop without its last rotation, which its readers in the next turn then do for free."""
+"""Defers the last rotation of a loop-carried word to the next iteration, whose readers shift it for free."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from kernloom.ir.builder import Values
 from kernloom.ir.nodes import Block, Count, Function, Node
@@ -15,7 +16,7 @@ _ATTEMPTS = 3
 
 
 def _rotations_paid(body: Block) -> int:
-    """Those that take an instruction of their own, since no reader has a shifter left for them."""
+    """Counts the rotations that need an instruction of their own, because no reader can absorb them."""
     paid = {value for value in body.yields if amount_of(value, "ror")}
     for node in (statement for statement in body.statements if isinstance(statement, Node)):
         shifted = [arg for arg in node.args if amount_of(arg) is not None]
@@ -27,23 +28,20 @@ def _rotations_paid(body: Block) -> int:
 class _Deferral(Rewriter):
     def _rotated(self, values: Sequence[Node], amounts: Sequence[int], sign: int = 1) -> Values:
         pairs = zip(values, amounts, strict=True)
-        return [
-            self.b.op("ror", value, sign * amount % value.type.bits) if amount else value for value, amount in pairs
-        ]
+        return [self.b.op("ror", value, sign * by % value.type.bits) if by else value for value, by in pairs]
 
-    def _turn(self, old: Count, index: Node, carried: Values, amounts: Sequence[int]) -> Values:
+    def _deferred_iteration(self, old: Count, amounts: Sequence[int], index: Node, carried: Values) -> Values:
         return self._rotated(self.iteration(old, index, self._rotated(carried, amounts)), amounts, -1)
 
     def _best_amounts(self, old: Count) -> list[int]:
-        """Each attempt defers what the one before left pending at the end of a turn."""
+        """Chooses each word's deferred rotation. Each attempt also defers what the previous one left at its end."""
         amounts, attempts = [0] * len(old.carried), []
         for _ in range(_ATTEMPTS):
             index, *carried = self.b.inputs_like([old.index, *old.carried])
-            body = self.b.block(lambda: self._turn(old, index, carried, amounts))  # noqa: B023
+            body = self.b.block(partial(self._deferred_iteration, old, amounts, index, carried))
             attempts.append((_rotations_paid(body), amounts))
-            amounts = [
-                (a + (amount_of(y, "ror") or 0)) % y.type.bits for a, y in zip(amounts, body.yields, strict=True)
-            ]
+            pairs = zip(amounts, body.yields, strict=True)
+            amounts = [(amount + (amount_of(value, "ror") or 0)) % value.type.bits for amount, value in pairs]
         return min(attempts, key=lambda attempt: attempt[0])[1]
 
     def count(self, old: Count) -> Values:
@@ -53,10 +51,8 @@ class _Deferral(Rewriter):
         amounts = self._best_amounts(old)
         self.b.origin = old.origin
         initial = self._rotated(self.get_all(old.initial), amounts, -1)
-        results = self.new_count(
-            old, self.one(old.start), self.one(old.stop), initial, lambda i, c: self._turn(old, i, c, amounts)
-        )
-        return self._rotated(results, amounts)
+        body = partial(self._deferred_iteration, old, amounts)
+        return self._rotated(self.new_count(old, self.one(old.start), self.one(old.stop), initial, body), amounts)
 
 
 def defer_rotations(program: list[Function], machine: WordMachine) -> list[Function]:

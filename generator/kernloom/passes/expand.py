@@ -1,46 +1,70 @@
-"""Spells out what a simple machine lacks: choices, rotations, byte swaps and products."""
+"""Expands the operations that a simple machine lacks: selects, rotations, byte swaps and multiplication."""
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial
+from itertools import pairwise
 
 from kernloom.ir.builder import Values
-from kernloom.ir.nodes import U32, Function, Node
+from kernloom.ir.clamps import clamp_of
+from kernloom.ir.nodes import U32, Block, Function, Node, Statement
 from kernloom.ir.rewrite import Rewriter
 from kernloom.ir.secrecy import secret_values
 from kernloom.ir.simplify import amount_of, constant_of
-from kernloom.passes.options import WordMachine
+from kernloom.passes.options import Options, WordMachine
+from kernloom.passes.shift_and_add import steps_for, times_a_constant, times_a_word
 
 
-def is_minimum_or_maximum(choice: Node) -> bool:
-    condition, yes, no = choice.args
+def is_minimum_or_maximum(select: Node) -> bool:
+    condition, yes, no = select.args
     return condition.op not in ("eq", "ne") and {yes, no} == set(condition.args)
 
 
-def _signed_digits(factor: int) -> list[tuple[int, int]]:
-    """The fewest powers of two that add up to it, each as its sign and its exponent."""
-    digits = []
-    for exponent in range(32):
-        if factor & 1:
-            digits.append((2 - factor % 4, exponent))
-            factor -= digits[-1][0]
-        factor >>= 1
-    return sorted(digits, reverse=True)
+def _can_share_a_loop(product: Node, following: Node) -> bool:
+    """Tells whether two products have the same first factor, which is the one to step through in both."""
+    if following.op != "mul" or following.args[0] is not product.args[0] or product in following.args:
+        return False
+    words = product.args[1], following.args[1]
+    return all(not word.is_floating and steps_for(product.args[0]) <= steps_for(word) for word in words)
 
 
 class _Expansion(Rewriter):
-    def __init__(self, program: list[Function], machine: WordMachine) -> None:
+    def __init__(self, program: list[Function], options: Options, machine: WordMachine) -> None:
         super().__init__(machine.size_type)
         self._machine, self._secrets = machine, secret_values(program)
+        self._group = 4 if options.goal == "speed" and not machine.shifts_slowly else 1  # bits of a factor at a time
+        self._products: dict[Node, Node] = {}
+        self._following: dict[Statement, Node] = {}
+        self._chosen: dict[Node, Node] = {}
 
-    def _choice(self, old: Node) -> Node:
+    def replay(self, block: Block) -> Values:
+        self._following.update((a, b) for a, b in pairwise(block.statements) if isinstance(b, Node))
+        return super().replay(block)
+
+    def _by_a_branch(self, old: Node) -> Node:
+        """Selects by a branch. The next select shares it if it can, as the other half of a wide word does."""
+        if old in self._chosen:
+            return self._chosen.pop(old)
+        twin = self._following.get(old)
+        is_shared = twin and twin.op == "select" and twin.args[0] is old.args[0] and old not in twin.args
+        selects = [old, twin] if twin and is_shared and not all(arg.is_floating for arg in twin.args[1:]) else [old]
+        arms = (partial(self.get_all, [select.args[position] for select in selects]) for position in (1, 2))
+        first, *others = self.b.branch(self.one(old.args[0]), next(arms), next(arms))
+        self._chosen.update(zip(selects[1:], others, strict=True))
+        return first
+
+    def _select(self, old: Node) -> Node:
         b, truth, (condition, yes, no) = self.b, self._machine.truth, self.get_all(old.args)
         assert truth
         if condition.constant is not None or ("minimum" in self._machine.extras and is_minimum_or_maximum(old)):
             return b.op("select", condition, yes, no)
+        if "minimum" in self._machine.extras and (clamp := clamp_of(old)):
+            word, lowest, highest = self.one(clamp.word), *(b.const(U32, limit) for limit in clamp[1:])
+            word = word if clamp.lowest == -1 << 31 else b.op("select", b.op("lts", word, lowest), lowest, word)
+            return word if clamp.highest == ~(-1 << 31) else b.op("select", b.op("lts", word, highest), word, highest)
         if old.args[0] not in self._secrets and not (yes.is_floating and no.is_floating):
-            return b.branch(condition, lambda: [yes], lambda: [no])[0]
-        # Both results of an exchange take the same difference.
+            return self._by_a_branch(old)
+        # The two selects of a compare-and-swap then share one XOR.
         difference = b.op("xor", *((no, yes) if (no, yes) == condition.args else (yes, no)))
         if condition.op in ("leu", "les", "eq"):
             condition, no = b.negate(condition), yes
@@ -56,32 +80,24 @@ class _Expansion(Rewriter):
     def _byte_swap(self, word: Node) -> Node:
         b = self.b
         inner = b.op("shl", b.op("and", word, 0xFF00), 8), b.op("and", b.op("shr", word, 8), 0xFF00)
-        return reduce(lambda x, y: b.op("or", x, y), [b.op("shl", word, 24), *inner, b.op("shr", word, 24)])
+        return b.fold("or", [b.op("shl", word, 24), *inner, b.op("shr", word, 24)])
 
-    def _product(self, word: Node, factor: Node) -> Node:
-        """By a run-time factor it takes 32 turns, whatever the operands."""
-        b, zero = self.b, self.b.const(U32, 0)
-        if factor.constant is not None:
-            terms = [
-                ("add" if sign > 0 else "sub", b.op("shl", word, n)) for sign, n in _signed_digits(factor.constant)
-            ]
-            return reduce(
-                lambda total, term: b.op(term[0], total, term[1]) if total is not zero or term[0] == "sub" else term[1],
-                terms,
-                zero,
-            )
-        following: Values = []
-
-        def turn(carried: Values) -> tuple[Node, Values]:
-            total, rest, turns = carried
-            total = b.op("add", b.op("shl", total, 1), b.op("and", word, b.op("sar", rest, 31)))
-            following[:] = total, b.op("shl", rest, 1), b.op("add", turns, -1)
-            return b.op("ne", following[2], 0), [total]
-
-        return b.loop([zero, factor, b.const(U32, 32)], turn, lambda: following, ["product", "", ""])[0]
+    def _product(self, old: Node) -> Node:
+        b, partner = self.b, self._following.get(old)
+        if old not in self._products:
+            word, factor = (b.convert(operand, U32) for operand in self.get_all(old.args))
+            factor, word = sorted((word, factor), key=lambda x: -1 if x.constant is not None else steps_for(x))
+            if factor.constant is not None:
+                self._products[old] = times_a_constant(b, word, factor.constant)
+            elif partner and _can_share_a_loop(old, partner) and factor is self.one(old.args[0]):
+                words = [word, b.convert(self.one(partner.args[1]), U32)]
+                self._products[old], self._products[partner] = times_a_word(b, words, factor, self._group)
+            else:
+                (self._products[old],) = times_a_word(b, [word], factor, self._group)
+        return b.convert(self._products[old], old.type)
 
     def _scaled_field(self, field: Node, scale: int) -> Node | None:
-        """`(x >> s & m) << k`, as an index is, with one shift."""
+        """Computes `(x >> s & m) << k`, the usual form of a table index, with one shift instead of two."""
         mask = constant_of(field, "and")
         if mask is None or (start := amount_of(field.args[0], "shr")) is None or start < scale:
             return None
@@ -89,16 +105,18 @@ class _Expansion(Rewriter):
 
     def node(self, old: Node) -> Values:
         if old.op == "select":
-            return [self._choice(old)]
+            return [self._select(old)]
+        if old.op == "mul" and old.op in self._machine.lacks:
+            return [self._product(old)]
         if old.op in self._machine.lacks:
-            expansions = {"ror": self._rotation, "bswap": self._byte_swap, "mul": self._product}
             words = [self.b.convert(operand, U32) for operand in self.get_all(old.args)]
-            return [self.b.convert(expansions[old.op](*words), old.type)]  # type: ignore[operator]
-        scale = None if self._machine.is_narrow else amount_of(old, "shl")
+            expanded = self._rotation(*words) if old.op == "ror" else self._byte_swap(*words)
+            return [self.b.convert(expanded, old.type)]
+        scale = None if self._machine.shifts_slowly else amount_of(old, "shl")
         if scale and (index := self._scaled_field(self.one(old.args[0]), scale)):
             return [index]
         return super().node(old)
 
 
-def expand_operations(program: list[Function], machine: WordMachine) -> list[Function]:
-    return _Expansion(program, machine).run(program) if machine.truth else program
+def expand_operations(program: list[Function], options: Options, machine: WordMachine) -> list[Function]:
+    return _Expansion(program, options, machine).run(program) if machine.truth else program

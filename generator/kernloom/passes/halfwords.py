@@ -1,4 +1,4 @@
-"""Arithmetic on numbers in 16-bit words, for a machine that shifts by one bit at a time and can swap two bytes."""
+"""Builds arithmetic on numbers in 16-bit words, for a machine that shifts one bit at a time and can swap two bytes."""
 
 from __future__ import annotations
 
@@ -6,19 +6,15 @@ from functools import reduce
 
 from kernloom.ir.builder import Builder, Values
 from kernloom.ir.nodes import U16, Node
-from kernloom.ir.ops import MEANINGS, mask
+from kernloom.ir.ops import MEANINGS, digits_of, mask
 from kernloom.passes.chains import chained
 
 BITS, ONES = 16, 0xFFFF
-_STEPS_FOR_A_BYTE = 3  # moving a number by a byte costs as much as moving it by so many bits
-
-
-def halfwords_of(value: int, count: int) -> list[int]:
-    return [value >> BITS * i & ONES for i in range(count)]
+_STEPS_FOR_A_BYTE = 3  # shifting a number by a byte costs as much as this many shifts by one bit
 
 
 def demanded_of(op: str, bits: int, wanted: int, distance: int) -> int:
-    """The bits of a shift's operand that reach the `wanted` ones of its result."""
+    """Returns the bits of a shift's operand that reach the `wanted` ones of its result."""
     if op == "ror":
         return MEANINGS["ror"](bits, wanted, -distance)
     if op == "shl":
@@ -27,39 +23,40 @@ def demanded_of(op: str, bits: int, wanted: int, distance: int) -> int:
 
 
 def _coarse_part(distance: int) -> int:
-    """Of a distance below 16: what to move by bytes, so that the rest is quickest."""
+    """Returns 0, 8 or 16: the shift by whole bytes from which a distance below 16 is reached most quickly."""
     return min((0, BITS, 8), key=lambda coarse: abs(distance - coarse) + _STEPS_FOR_A_BYTE * (coarse == 8))
 
 
 class Halfwords:
-    """A number is a list of words, the lowest first."""
+    """Builds operations on multi-word numbers, each of which is a list of words with the lowest first."""
 
     def __init__(self, b: Builder) -> None:
         self._b, self.zero = b, b.const(U16, 0)
         self._ages: dict[Node, int] = {}
 
     def bitwise(self, op: str, *words: Node) -> Node:
-        """Two words come in one order, so that the two halves of `x ^ x.ror(16)` are one value."""
+        """Combines words in a canonical order, so that the two halves of `x ^ x.ror(16)` become one value."""
         return self._b.op(op, *sorted(words, key=lambda word: self._ages.setdefault(word, len(self._ages))))
 
-    def sum(self, op: str, x: Values, y: Values) -> Values:
-        """Or difference."""
+    def add_or_subtract(self, op: str, x: Values, y: Values) -> Values:
+        """Adds or subtracts two multi-word numbers."""
         if len(x) == 1:
             return [self._b.op(op, x[0], y[0])]
         if y[0] is self.zero or (op == "add" and x[0].possible_bits + y[0].possible_bits <= ONES):
-            return [self._b.op(op, x[0], y[0]), *self.sum(op, x[1:], y[1:])]
+            return [self._b.op(op, x[0], y[0]), *self.add_or_subtract(op, x[1:], y[1:])]
         return chained(self._b, op, x, y)
 
     def is_below(self, x: Values, y: Values) -> Node:
-        """All ones or all zeros: the borrow of their difference."""
+        """Returns all ones if `x` is below `y`, and else zero. That is the borrow of their difference."""
         return chained(self._b, "sub", [*x, self.zero], [*y, self.zero])[-1]
 
-    def difference(self, x: Values, y: Values) -> Node:
-        """Zero if they are equal."""
+    def differing_bits(self, x: Values, y: Values) -> Node:
+        """Returns a word that is zero only if the two numbers are equal."""
         words = [self.bitwise("xor", *pair) for pair in zip(x, y, strict=True)]
         return reduce(lambda first, second: self.bitwise("or", first, second), words)
 
     def _between(self, lower: Node, upper: Node, start: int) -> Node:
+        """Returns the 16 bits from bit `start` of a two-word number."""
         b = self._b
         if start == 8 and lower is upper:
             return b.op("bswap", lower)
@@ -69,7 +66,7 @@ class Halfwords:
         return self.bitwise("xor", b.op("shr", lower, start), b.op("shl", upper, BITS - start))
 
     def _stepped(self, op: str, words: Values, distance: int) -> Values:
-        """Words of zeros stay out of the chain, if nothing is shifted into them."""
+        """Shifts a number bit by bit through the carry. It skips the zero words that nothing is shifted into."""
         if words and words[-1 if op == "shr" else 0] is self.zero:
             rest = self._stepped(op, words[:-1] if op == "shr" else words[1:], distance)
             return [*rest, self.zero] if op == "shr" else [self.zero, *rest]
@@ -78,13 +75,13 @@ class Halfwords:
         return chained(self._b, op, words, distance=distance)
 
     def _window(self, words: Values, start: int, count: int, wanted: int) -> Values:
-        """So many words, from bit `start` of a number that has zeros on top."""
+        """Returns `count` words from bit `start` of a zero-extended number. Only the `wanted` bits must be right."""
         skipped, start = divmod(start, BITS)
         words = [*words[skipped:], *[self.zero] * (count + 1)][: count + 1]
         if not start:
             return words[:count]
         possible = sum(word.possible_bits << BITS * i for i, word in enumerate(words)) >> start & wanted
-        if start == 8 or sum(map(bool, halfwords_of(possible, count))) <= 1:
+        if start == 8 or sum(map(bool, digits_of(possible, BITS, count))) <= 1:
             return [self._between(words[i], words[i + 1], start) for i in range(count)]
         coarse = _coarse_part(start)
         words = [self.zero, *words, self.zero]
@@ -96,14 +93,15 @@ class Halfwords:
         return self._stepped("shl", words[first - 1 : first + count], coarse - start)[1:]
 
     def _rotated(self, words: Values, distance: int) -> Values:
+        """Rotates a number right, by whole bytes and then by the few bits that remain in either direction."""
         fine = distance % BITS - _coarse_part(distance % BITS)
         words = self._window(words + words, (distance - fine) % (BITS * len(words)), len(words), -1)
         return chained(self._b, "ror", words, distance=fine % (BITS * len(words))) if fine else words
 
     def shifted(self, op: str, words: Values, distance: int, wanted: int = -1) -> Values:
-        """Only the `wanted` bits of the result have to be right."""
+        """Shifts or rotates a number by a constant. Only the `wanted` bits of the result must be right."""
         count, bits = len(words), BITS * len(words)
-        demanded = halfwords_of(demanded_of(op, bits, wanted & mask(bits), distance), count)
+        demanded = digits_of(demanded_of(op, bits, wanted & mask(bits), distance), BITS, count)
         words = [word if word.possible_bits & bits else self.zero for word, bits in zip(words, demanded, strict=True)]
         if op == "sar":
             sign = self._b.op("sar", words[-1], BITS - 1)
@@ -119,7 +117,7 @@ class Halfwords:
         return self._rotated(words, distance)
 
     def shifted_by(self, op: str, words: Values, distance: Node, possible: int) -> Values:
-        """Each `possible` bit of the distance chooses by a mask, so that it may be a secret."""
+        """Shifts by a variable distance. Each of its `possible` bits selects with a mask, so it may be a secret."""
         b = self._b
         for bit in range((BITS * len(words) - 1).bit_length()):
             if possible >> bit & 1:

@@ -1,11 +1,11 @@
-"""Replaces calls by the routines' bodies."""
+"""Inlines routines: first those that the `inline` knob asks for, then those with a single call site."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from kernloom.ir.builder import Values
+from kernloom.ir.builder import Builder, Values
 from kernloom.ir.nodes import Call, Function, Statement, calls_in, reachable
 from kernloom.ir.rewrite import Rewriter
 from kernloom.passes.options import Options
@@ -17,25 +17,19 @@ class _Inliner(Rewriter):
     def __init__(self, wanted: Wanted) -> None:
         super().__init__()
         self.wanted = wanted
-        self._step_of_call = ""
-
-    def rewrite_function(self, old: Function) -> Function:
-        outer, self._step_of_call = self._step_of_call, ""
-        new = super().rewrite_function(old)
-        self._step_of_call = outer
-        return new
+        self._steps = defaultdict[Builder, str](str)  # for each function, the step of the call that is being inlined
 
     def statement(self, old: Statement) -> None:
-        self.b.origin = old.origin._replace(step=old.origin.step or self._step_of_call)
+        self.b.origin = old.origin._replace(step=old.origin.step or self._steps[self.b])
         super().statement(old)
 
     def call(self, old: Call) -> Values:
         if old.callee.stand_in or not self.wanted(old.callee):
             return super().call(old)
-        outer, self._step_of_call = self._step_of_call, self.b.origin.step
+        outer, self._steps[self.b] = self._steps[self.b], self.b.origin.step
         self.bind(old.callee.params, self.get_all(old.args))
         results = self.replay(old.callee.body)
-        self._step_of_call = outer
+        self._steps[self.b] = outer
         return results
 
 
@@ -44,7 +38,7 @@ def _sites(exports: list[Function]) -> Counter[Function]:
 
 
 def _inlined(program: list[Function], in_primary: Wanted, in_secondary: Wanted) -> list[Function]:
-    """Secondary exports call whatever the others have kept."""
+    """Inlines into the primary exports first. Secondary exports then call any routine that those have kept."""
     inliner = _Inliner(in_primary)
     kept = set(reachable(inliner.run([export for export in program if not export.is_secondary])))
     inliner.wanted = lambda callee: in_secondary(callee) and inliner.rewritten.get(callee) not in kept

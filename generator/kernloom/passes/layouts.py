@@ -1,12 +1,22 @@
-"""How a 64-bit word lies in two 32-bit ones, and what shifts become there."""
+"""The layouts of a 64-bit word in two 32-bit words, with their conversions and their shifts."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 
 from kernloom.ir.builder import Builder, Values
 from kernloom.ir.nodes import U32, Node
 from kernloom.passes.options import WordMachine
+from kernloom.passes.slicing.moves import exchanged
+from kernloom.passes.slicing.networks import Exchange
+
+# Interleaving rotates the six bits of each bit's index. Each exchange swaps the index bit that chooses
+# the word with the next lower one.
+_INTERLEAVING = [
+    Exchange(0, 1, distance, mask)
+    for distance, mask in ((16, 0x0000FFFF), (8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555))
+]
 
 
 def _shifted(b: Builder, op: str, word: Node, distance: int) -> Node:
@@ -14,20 +24,23 @@ def _shifted(b: Builder, op: str, word: Node, distance: int) -> Node:
 
 
 class Plain:
-    """The low half, then the high half."""
+    """Keeps the low half in the first word and the high half in the second."""
 
     suffixes = ("lo", "hi")
-    converts = False
+    exchanges: Sequence[Exchange] = ()  # that turn the two halves into the layout's two words
 
     def enter(self, b: Builder, halves: Values) -> Values:
-        return halves
+        return exchanged(b, halves, self.exchanges)
 
     def leave(self, b: Builder, parts: Values) -> Values:
-        return parts
+        return exchanged(b, parts, reversed(self.exchanges))
 
     def shift(self, b: Builder, op: str, parts: Values, distance: int) -> Values:
         low, high = parts
         zero = b.const(U32, 0)
+        if op == "sar":
+            upper = b.op("sar", high, min(distance, 31))
+            return [self.shift(b, "shr", parts, distance)[0] if distance < 32 else b.op(op, high, distance - 32), upper]
         if distance >= 32:
             low, high = {"shl": (zero, low), "shr": (high, zero), "ror": (high, low)}[op]
             distance -= 32
@@ -41,35 +54,31 @@ class Plain:
         return [window(high, low, distance), window(low if op == "ror" else zero, high, distance)]
 
 
+def shifted_by(b: Builder, op: str, halves: Values, distance: Node) -> Values:
+    """Shifts two plain halves by a run-time distance, with no branch: within the words, and then by a whole word."""
+    (low, high), steps = halves, b.op("and", distance, 31)
+
+    def spilled(direction: str, word: Node) -> Node:
+        """Returns the bits that pass into the other word. Two shifts keep each distance below 32."""
+        return b.op(direction, b.op(direction, word, 1), b.op("xor", steps, 31))
+
+    if op == "shl":
+        near = [b.op("shl", low, steps), b.op("or", b.op("shl", high, steps), spilled("shr", low))]
+        far = [b.const(U32, 0), near[0]]
+    else:
+        upper = b.op("sar" if op == "sar" else "shr", high, steps)
+        upper = b.op("or", upper, spilled("shl", low)) if op == "ror" else upper
+        near = [b.op("or", b.op("shr", low, steps), spilled("shl", high)), upper]
+        far = [upper, near[0] if op == "ror" else b.op("sar", high, 31) if op == "sar" else b.const(U32, 0)]
+    is_far = b.op("ne", b.op("and", distance, 32), 0)
+    return [b.op("select", is_far, *pair) for pair in zip(far, near, strict=True)]
+
+
 class Interleaved(Plain):
-    """The even bits, then the odd bits. A rotation is then one rotation of each."""
+    """Keeps the even bits in one word and the odd bits in the other, so a rotation is one rotation of each."""
 
     suffixes = ("e", "o")
-    converts = True
-
-    # Interleaving rotates the six bits of each bit's index. Each exchange swaps the index bit that chooses
-    # the word with the next lower one.
-    _EXCHANGES = ((16, 0x0000FFFF), (8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555))
-
-    def enter(self, b: Builder, halves: Values) -> Values:
-        for distance, mask in self._EXCHANGES:
-            halves = self._exchange(b, halves, distance, mask)
-        return halves
-
-    def leave(self, b: Builder, parts: Values) -> Values:
-        for distance, mask in reversed(self._EXCHANGES):
-            parts = self._exchange(b, parts, distance, mask)
-        return parts
-
-    def _exchange(self, b: Builder, pair: Values, distance: int, mask: int) -> Values:
-        first, second = pair
-        lowered = b.op("shr", first, distance)
-        if distance == 16:  # whole fields move, which most machines insert directly
-            new_first = b.op("or", b.op("and", first, mask), b.op("shl", second, distance))
-            return [new_first, b.op("or", b.op("and", second, ~mask), lowered)]
-        change = b.op("and", b.op("xor", second, lowered), mask)
-        second = b.op("xor", second, change)
-        return [b.op("xor", first, b.op("shl", change, distance)), second]
+    exchanges = _INTERLEAVING
 
     def shift(self, b: Builder, op: str, parts: Values, distance: int) -> Values:
         even, odd = parts
@@ -81,20 +90,20 @@ class Interleaved(Plain):
 
 
 class Shuffled(Interleaved):
-    """The same layout, on a machine that can part a word's even and odd bits in one instruction."""
+    """The interleaved layout, on a machine that separates a word's even and odd bits in one instruction."""
 
     def enter(self, b: Builder, halves: Values) -> Values:
-        return self._exchange(b, [b.op("unshuffle", half) for half in halves], *self._EXCHANGES[0])
+        return exchanged(b, [b.op("unshuffle", half) for half in halves], _INTERLEAVING[:1])
 
     def leave(self, b: Builder, parts: Values) -> Values:
-        return [b.op("shuffle", half) for half in self._exchange(b, parts, *self._EXCHANGES[0])]
+        return [b.op("shuffle", half) for half in exchanged(b, parts, _INTERLEAVING[:1])]
 
 
 _PLAIN, _INTERLEAVED, _SHUFFLED = Plain(), Interleaved(), Shuffled()
 
 
 def layout_of(name: str, machine: WordMachine) -> Plain:
-    """Under "native" the machine has 64-bit words, so nothing is split."""
+    """Returns the layout for a value of the `layout` knob. Under "native" no word is split, so any will do."""
     return _PLAIN if name != "interleaved" else _SHUFFLED if "shuffle" in machine.extras else _INTERLEAVED
 
 

@@ -1,22 +1,21 @@
-"""Splits each 32-bit word into two of 16 bits. Sizes and pointers keep only their low halves."""
+"""Splits each 32-bit word in two for a machine with 16-bit registers. Sizes and pointers keep only their low half."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
 
 from kernloom.ir.builder import Builder, Values
-from kernloom.ir.nodes import U16, Branch, Function, Node, Type, operands_of, reachable, walk
-from kernloom.ir.ops import BITWISE, COMPARISONS, SHIFTS, mask
+from kernloom.ir.nodes import U16, Function, Node, Type, operands_of, reachable, walk, words_in
+from kernloom.ir.ops import BITWISE, COMPARISONS, SHIFTS, digits_of, mask
 from kernloom.ir.rewrite import Rewriter
 from kernloom.ir.simplify import amount_of, constant_of
-from kernloom.passes.halfwords import BITS, ONES, Halfwords, demanded_of, halfwords_of
+from kernloom.passes.halfwords import BITS, ONES, Halfwords, demanded_of
 
 _ALL = mask(32)
 
 
 def _demanded_by(node: Node, wanted: int) -> list[int]:
-    """Of each operand, given those of the result."""
+    """Returns the bits of each operand that the `wanted` bits of the result depend on."""
     if node.op == "store":
         return [_ALL, mask(8 * node.attr.size)]
     if (kept := constant_of(node, "and")) is not None:
@@ -29,7 +28,7 @@ def _demanded_by(node: Node, wanted: int) -> list[int]:
 
 
 def _demanded_bits(program: list[Function]) -> dict[Node, int]:
-    """The bits of each value that something depends on."""
+    """Returns the bits of each value that anything depends on."""
     demanded: dict[Node, int] = defaultdict(int)
     for function in reachable(program):
         statements = list(walk(function.body))
@@ -46,18 +45,21 @@ class _Narrowing(Rewriter):
     def __init__(self, program: list[Function]) -> None:
         super().__init__(U16)
         self._demanded = _demanded_bits(program)
-        self._ints = {param for export in program for param in export.params}  # C's `unsigned` has one word
+        arguments = (pair for export in program for pair in zip(export.arguments(4), export.word_sizes, strict=True))
+        self._ints = {params[0] for params, size in arguments if size < 4}  # a caller passes each in one register
         self._arithmetic: dict[Builder, Halfwords] = {}
 
     @property
     def _h(self) -> Halfwords:
+        """The arithmetic that writes into the current function."""
         return self._arithmetic.get(self.b) or self._arithmetic.setdefault(self.b, Halfwords(self.b))
 
     def rewrite_function(self, old: Function) -> Function:
-        new = super().rewrite_function(old)
         if not old.exported:
-            return new
-        return replace(new, body=replace(new.body, yields=new.body.yields[:1]))  # and so has its `int`
+            return super().rewrite_function(old)
+        parts = [self.bind_inputs([param]) for param in old.params]
+        results = self.replay(old.body)[: words_in(old.result_size, BITS // 8)]
+        return old.with_split_params(parts, self.b.close(results))
 
     def parts(self, old: Node) -> list[tuple[Type, str]]:
         if old.type.kind == "word" and old not in self._ints:
@@ -72,16 +74,20 @@ class _Narrowing(Rewriter):
         if old.op != "const":
             return [self.b.floating(old.op, types[0], old.attr)]
         types = [U16] if old.type.is_pointer else types  # a mask for an address is a plain number
-        return list(map(self.b.const, types, halfwords_of(old.attr, 2)))
+        return list(map(self.b.const, types, digits_of(old.attr, BITS, 2)))
 
     def _pair(self, old: Node) -> Values:
-        """A limit that no size can reach here stays out of reach, but a negative size wraps around."""
+        """Returns both halves of a value. The high half of a size or a pointer is zero.
+
+        A constant size keeps its high half, so that a limit beyond the address space stays out of reach. A negative
+        one does not, so that it wraps around.
+        """
         if old.type.kind == "size" and old.constant is not None and not old.constant >> 31:
-            return [self.b.const(U16, half) for half in halfwords_of(old.constant, 2)]
+            return [self.b.const(U16, half) for half in digits_of(old.constant, BITS, 2)]
         return [*super().get(old), self._h.zero][:2]
 
     def _unsigned(self, condition: Node) -> tuple[Values, Values]:
-        """Numbers that compare without signs as the operands do, and lack a high word that is the same in both."""
+        """Returns unsigned numbers that compare as the operands do, without their high words if those are equal."""
         x, y = map(self._pair, condition.args)
         if x[1] is y[1]:
             return x[:1], y[:1]
@@ -94,14 +100,14 @@ class _Narrowing(Rewriter):
         if len(x) == 1:
             return b.op(op, x[0], y[0])
         if op in ("eq", "ne"):
-            return b.op(op, self._h.difference(x, y), 0)
+            return b.op(op, self._h.differing_bits(x, y), 0)
         return b.op("ne", self._h.is_below(x, y), 0) if op == "ltu" else b.op("eq", self._h.is_below(y, x), 0)
 
     def _truth(self, condition: Node) -> Node:
-        """All ones if it holds, which is the only choice that expansion leaves."""
+        """Returns all ones if the condition holds, and else zero. Expansion has turned every `select` into that."""
         h, op, (x, y) = self._h, condition.op[:2], self._unsigned(condition)
         if op in ("eq", "ne"):
-            x, y = [h.zero], [h.difference(x, y)]
+            x, y = [h.zero], [h.differing_bits(x, y)]
         below = h.is_below(y, x) if op == "le" else h.is_below(x, y)
         return self.b.op("not", below) if op in ("eq", "le") else below
 
@@ -121,15 +127,16 @@ class _Narrowing(Rewriter):
             self.b.store(self.b.op("add", address, offset), half, old.attr._replace(size=min(old.attr.size, 2)))
 
     def _part(self, old: Node) -> Values:
-        """Of an operation on 64 bits. Each part asks for all of it, and the builder makes that once."""
+        """Splits one word of a carry chain. Every word asks for the whole chain, which the builder makes only once."""
         chain, words = old.attr.whole, [half for arg in old.args for half in self._pair(arg)]
         if chain.op in SHIFTS:
             result = self._h.shifted(chain.op, words, chain.distance)
         else:
-            result = self._h.sum(chain.op, words[: 2 * chain.words], words[2 * chain.words :])
+            result = self._h.add_or_subtract(chain.op, words[: 2 * chain.words], words[2 * chain.words :])
         return result[2 * old.attr.number :]
 
     def _halves(self, old: Node) -> Values:
+        """Returns the low and the high half of the result of an operation."""
         b, h, op, wanted = self.b, self._h, old.op, self._demanded[old]
         if op in COMPARISONS:
             return [self._comparison(old)]
@@ -141,7 +148,7 @@ class _Narrowing(Rewriter):
         if op in BITWISE:
             return [h.bitwise(op, *pair) for pair in zip(x, y, strict=True)]
         if op in ("add", "sub"):
-            return h.sum(op, x, y) if wanted >> BITS else [b.op(op, x[0], y[0]), h.zero]
+            return h.add_or_subtract(op, x, y) if wanted >> BITS else [b.op(op, x[0], y[0]), h.zero]
         if op in SHIFTS:
             if y[0].constant is None:
                 return h.shifted_by(op, x, y[0], old.args[1].possible_bits)
@@ -151,18 +158,10 @@ class _Narrowing(Rewriter):
         return [b.op(op, half) for half in (x[::-1] if op == "bswap" else x)]
 
     def node(self, old: Node) -> Values:
-        halves = zip(self._halves(old), halfwords_of(old.possible_bits, len(self.parts(old))), strict=False)
+        halves = zip(self._halves(old), digits_of(old.possible_bits, BITS, len(self.parts(old))), strict=False)
         return [half if possible else self._h.zero for half, possible in halves]
 
-    def branch(self, old: Branch) -> Values:
-        condition = self.one(old.condition)
-        if not old.is_likely or condition.constant is not None:
-            return super().branch(old)
-        then, otherwise = (self.b.block(lambda: self.replay(arm)) for arm in (old.then, old.otherwise))  # noqa: B023
-        results = self.b.inputs_like(then.yields)
-        self.b.append(Branch(condition, then, otherwise, results, old.origin, is_likely=True))
-        return results
 
-
-def narrow_words(program: list[Function]) -> list[Function]:
+def narrow_words(program: list[Function], register_bits: int) -> list[Function]:
+    assert register_bits == BITS, "another width needs arithmetic of its own, and pointers of several words"
     return _Narrowing(program).run(program)

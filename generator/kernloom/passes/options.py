@@ -1,4 +1,4 @@
-"""The compiler's own knobs, and the little that the shared passes know of a target."""
+"""Defines the compiler's own knobs, and what the passes over the IR know of a target."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from kernloom.base.settings import Choice, Setting
 from kernloom.ir.nodes import Type
-from kernloom.settings import Choice, Setting
 
 
 def _knob(help: str, *choices: str, is_constraint: bool = False) -> Any:
@@ -16,9 +16,14 @@ def _knob(help: str, *choices: str, is_constraint: bool = False) -> Any:
 
 @dataclass(frozen=True)
 class Options:
+    """The values of the compiler's knobs for one variant. The first choice of each knob is its default."""
+
     layout: str = _knob("a 64-bit word as two halves, or as its even and its odd bits", "plain", "interleaved")
     conversions: str = _knob(
-        "where data is interleaved by inline code: in loops, everywhere, or nowhere", "hot", "inline", "call"
+        "where inline code interleaves data: in loops, everywhere, or nowhere; call also moves unaligned words",
+        "hot",
+        "inline",
+        "call",
     )
     constants: str = _knob(
         "a table's entries as immediates where possible, as a load for each half, or as one load for both",
@@ -33,45 +38,71 @@ class Options:
         "128",
         "none",
     )
-    table_memory: str = _knob("where tables lie; RAM has no wait states and no cache", "flash", "ram")
+    table_memory: str = _knob(
+        "where tables lie; RAM has no wait states and no flash cache", "flash", "ram", is_constraint=True
+    )
+    secret_indices: str = _knob(
+        "uncached computes the S-boxes in the C and on a core with a data cache; anywhere takes tables there too",
+        "anywhere",
+        "uncached",
+        is_constraint=True,
+    )
     code_memory: str = _knob("where the assembly lies; ram needs .RamFunc in the linker script", "flash", "ram")
-    conditionals: str = _knob("a short branch stays one, or becomes an IT block", "branch", "it")
+    conditionals: str = _knob("a short branch stays one, or becomes conditional instructions", "branch", "it")
     inline: str = _knob(
         "which shared routines are inlined: none, those that call others, or all", "none", "outer", "all"
+    )
+    unroll_to: str = _knob(
+        "the most operations in a loop that the compiler unrolls, where the spec does not", "0", "100", "400", "1600"
     )
     schedule: str = _knob(
         "ordered for the core, one half after the other, or the halves alternating", "list", "source", "interleaved"
     )
     goal: str = _knob("what wins where cycles and bytes conflict", "speed", "size")
     alignment: str = _knob(
-        "strict never makes an unaligned access, for UNALIGN_TRP", "any", "strict", is_constraint=True
+        "strict never makes an unaligned access, for a core that traps them", "any", "strict", is_constraint=True
     )
-    r9: str = _knob("reserved leaves r9 alone, as -ffixed-r9 does", "free", "reserved", is_constraint=True)
-    execute_only: str = _knob("yes marks code that nothing reads, as -mpure-code does", "no", "yes", is_constraint=True)
-    spills: str = _knob("fpu also spills to s0 to s15, and needs the FPU turned on", "stack", "fpu", is_constraint=True)
+    # The rest are set by knobs that belong to a target.
+    reserved_registers: tuple[str, ...] = ()  # which the firmware keeps for itself
+    is_execute_only: bool = False  # no instruction may read the code as data
+    spills_to_fpu: bool = False
 
 
 COMPILER_KNOBS = {
-    knob.name: Setting(knob.name, default=knob.metadata["choices"][0], **knob.metadata) for knob in fields(Options)
+    knob.name: Setting(knob.name, default=knob.metadata["choices"][0], **knob.metadata)
+    for knob in fields(Options)
+    if knob.metadata
 }
 
 
 def options_of(values: Mapping[str, Choice], own: Collection[str]) -> Options:
-    """A spec's `own` setting may have the name of a knob that would be idle there."""
-    return Options(**{name: str(value) for name, value in values.items() if name in COMPILER_KNOBS and name not in own})
+    """Picks the compiler's knobs out of `values`. It skips `own`, the spec's settings, which may reuse a name."""
+    knobs: dict[str, Any] = {n: str(value) for n, value in values.items() if n in COMPILER_KNOBS and n not in own}
+    return Options(**knobs)
 
 
 @dataclass(frozen=True)
 class WordMachine:
-    word_bits: int
-    size_type: Type
-    is_processor: bool  # C is not: it indexes tables, keeps byte orders, and has a 64-bit type at need
-    takes_stand_ins: bool = False  # the assembler DSL writes its instructions
-    has_shifter: bool = True  # an operand can be shifted on its way into an operation
-    truth: int | None = None  # 1 or -1, if a comparison gives that and nothing can move under a condition
-    lacks: frozenset[str] = frozenset()  # operations of the intermediate form
-    extras: frozenset[str] = frozenset()  # "minimum" (and maximum), "shuffle" (and unshuffle), "long multiply"
-    inverting: frozenset[str] = frozenset({"and", "or"})  # the operations that can invert an operand for nothing
-    needs_alignment: bool = False
+    """What a target's operations can do, as far as the passes over the IR need to know."""
+
+    register_bits: int  # the width of the words that it computes with
+    size_type: Type  # of sizes and pointers, after lowering
+    is_processor: bool  # False for a compiler's language, which indexes tables, and has byte orders and 64-bit words
+    takes_stand_ins: bool = False  # whether the assembler DSL writes its instructions
+    has_shifter: bool = True  # whether an operand can be shifted for free on its way into an operation
+    shifts_slowly: bool = False  # whether a shift takes an instruction for each bit, or each byte, of its distance
+    truth: int | None = None  # what a true comparison gives, 1 or -1, on a machine with no conditional move
+    lacks: frozenset[str] = frozenset()  # the operations of the IR that it has no instruction for, and "carry"
+    # Any of "minimum" (and maximum), "shuffle" (and unshuffle), "carry in" (a bit that starts a carry chain),
+    # "long multiply" (in constant time), "double accumulate" (a long multiply that adds two words) and
+    # "dual multiply" (of the signed halves of two words).
+    extras: frozenset[str] = frozenset()
+    inverting: frozenset[str] = frozenset({"and", "or"})  # the operations that can invert an operand for free
+    needs_alignment: bool = False  # whether a load or a store must be aligned to its size
+    words_in_registers: int = 14  # how many words can be live without a spill
     words_together: int = 4  # the most accesses that one test of a pointer's alignment serves
-    is_narrow: bool = False  # its registers have 16 bits, and it shifts them by a bit or a byte at a time
+
+    @property
+    def word_bits(self) -> int:
+        """The width of a word after lowering. If the registers are narrower, a last pass splits each word again."""
+        return max(self.register_bits, 32)

@@ -1,4 +1,4 @@
-"""Replaces a short branch by choices and conditional stores, which become an IT block on Thumb-2."""
+"""If-conversion: replaces a short branch by selects and conditional stores, for a machine with predication."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _MOST_STATEMENTS = 6
 
 
 def is_short(branch: Branch) -> bool:
-    """Both arms will run, so neither may load: the condition may be what keeps the address valid."""
+    """Whether both arms may run unconditionally. Neither may load, since the condition may guard an address."""
     statements = [*branch.then.statements, *branch.otherwise.statements]
     are_simple = all(isinstance(s, Node) and s.op not in ("load", "lookup") and len(s.args) < 3 for s in statements)
     return are_simple and len(statements) + len(branch.results) <= _MOST_STATEMENTS

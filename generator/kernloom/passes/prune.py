@@ -1,9 +1,10 @@
-"""Removes all that reaches no store and no result: values, carried values, parameters, whole loops."""
+"""Dead-code elimination: removes the values, parameters and whole loops that reach no store and no result."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 
+from kernloom.base.graphs import closure
 from kernloom.ir.nodes import (
     Block,
     Branch,
@@ -19,7 +20,6 @@ from kernloom.ir.nodes import (
     values_of,
     walk,
 )
-from kernloom.ir.secrecy import closure
 
 
 def _deciders(statement: Statement) -> list[Node]:
@@ -45,11 +45,11 @@ class _Pruner:
                 for destination, source in transfers_of(statement):
                     needs[destination].append(source)
                 if isinstance(statement, Call):
-                    # A result stays at every call or at none, so the first call's results stand for all.
+                    # A result is kept at every call or at none, so the first call's results represent all.
                     shared = self._results.setdefault(statement.callee, list(statement.results))
                     for result, representative in zip(statement.results, shared, strict=True):
                         needs[result].append(representative)
-                    if statement.callee.stand_in:  # whose arguments and results are fixed
+                    if statement.callee.stand_in:  # a stand-in's arguments and results are fixed
                         seeds += [*shared, *statement.callee.params]
         self._live = closure(seeds, needs)
 
@@ -62,7 +62,7 @@ class _Pruner:
         return not self._storing.isdisjoint(block.statements)
 
     def _keep(self, deciding: list[Node], *others: list[Node]) -> None:
-        """Drop from each list the places at which `deciding` has a dead value."""
+        """Removes, from each of the parallel lists, the positions at which `deciding` has a dead value."""
         kept = [value in self._live for value in deciding]
         for values in (deciding, *others):
             values[:] = [value for value, is_kept in zip(values, kept, strict=True) if is_kept]

@@ -1,4 +1,4 @@
-"""Puts each row of bits in the words of its layout. Moves of bits become networks, and S-boxes circuits."""
+"""Bitslicing: splits each row of bits into words, and turns permutations into networks and S-boxes into circuits."""
 
 from __future__ import annotations
 
@@ -8,11 +8,8 @@ from typing import NamedTuple
 from kernloom.ir.builder import Values
 from kernloom.ir.nodes import U32, Function, Node, Statement, Table, Type, blocks_of, operands_of, reachable, walk
 from kernloom.ir.rewrite import Rewriter
-from kernloom.passes.options import WordMachine
-from kernloom.passes.prune import prune
-from kernloom.slicing.layouts import layout_of, places_in, slices_of, values_in
-from kernloom.slicing.moves import move_bits
-from kernloom.slicing.operations import (
+from kernloom.ir.slicing.layouts import layout_of, slices_of, values_in
+from kernloom.ir.slicing.operations import (
     MOVES,
     NOWHERE,
     WORD,
@@ -20,17 +17,22 @@ from kernloom.slicing.operations import (
     Sources,
     Substitution,
     gather,
+    inverse,
     padded,
     pieces_of,
     sources_of,
 )
-from kernloom.slicing.synthesis import derived_circuit
+from kernloom.ir.slicing.synthesis import derived_circuit
+from kernloom.passes.computed import compute_substitutions
+from kernloom.passes.options import WordMachine
+from kernloom.passes.prune import prune
+from kernloom.passes.slicing.moves import move_bits
 
-_ANY_ORDER = MOVES | {"part", "load", "store"}  # these take and give a row in whatever order it is
+_ANY_ORDER = MOVES | {"part", "load", "store"}  # these accept and produce a row with its bits in any order
 
 
 class _View(NamedTuple):
-    """A value whose bits have yet to be moved: bit i is at `places[i]` among the words."""
+    """A value whose bits have not been moved yet: bit i is at `places[i]` among the words."""
 
     words: Values
     places: Sources
@@ -48,20 +50,20 @@ def _layout(type: Type) -> Sources:
 
 
 def _in_memory(node: Node) -> Sources:
-    """Which bit of a row each bit of its bytes is."""
+    """Returns, for each bit of the memory that a load or store accesses, which bit of the row it is."""
     if node.attr.order == "native":
         return _layout(node.type)
     return padded(sources_of("bswap" if node.attr.order == "big" else "convert", node.type.bits, node.type.bits))
 
 
 def _loaded(load: Node) -> Sources:
-    """Where a row's bits are once each piece of it is in a word."""
+    """Returns the position of each bit of a row, after each of its pieces has been loaded into a word."""
     places = [WORD * i + bit for i, (_, how) in enumerate(pieces_of(load.attr)) for bit in range(8 * how.size)]
-    return tuple(places[place] for place in places_in(_in_memory(load)))
+    return tuple(places[place] for place in inverse(_in_memory(load)))
 
 
 def _passing_through(function: Function) -> set[Node]:
-    """The rows that one move, S-box or store takes straight from another, so that they never need their layout."""
+    """Finds the rows that go straight from one move, S-box or load into another, and so need no layout."""
     blocks = [function.body, *(block for statement in walk(function.body) for block in blocks_of(statement))]
     homes = {statement: block for block in blocks for statement in block.statements}
     movers = [node for node in homes if isinstance(node, Node) and node.op in _ANY_ORDER]
@@ -92,11 +94,11 @@ class _Slicer(Rewriter):
         return [self.b.const(U32, word) for word in gather(_layout(old.type), old.type.bits, WORD)(old.attr)]
 
     def _view(self, *olds: Node) -> _View:
-        """Of values laid end to end."""
+        """Returns a view of the concatenation of some values."""
         if olds[0] in self._views:
             return self._views[olds[0]]
         if _is_row(olds[0]):
-            return _View(self.get(olds[0]), places_in(_layout(olds[0].type)))
+            return _View(self.get(olds[0]), inverse(_layout(olds[0].type)))
         return _View([self.b.convert(word, U32) for word in self.get_all(olds)], tuple(range(WORD * len(olds))))
 
     def _moved(self, view: _View, order: Sources) -> Values:
@@ -111,16 +113,16 @@ class _Slicer(Rewriter):
         is_sparse = NOWHERE in order and NOWHERE not in layout and row.type.cell_bits == box.inputs
 
         def dense(view: _View) -> _View:
-            """Slices that leave words partly empty go through the layout, since only full words have networks."""
-            return _View(self._moved(view, layout), places_in(layout)) if is_sparse else view
+            """Routes partly empty slices through the layout, since networks exist only for full words."""
+            return _View(self._moved(view, layout), inverse(layout)) if is_sparse else view
 
         slices = self._moved(dense(self._view(row)), order)
         for start in range(0, len(slices), box.inputs):
             results += self._circuit(box, slices[start : start + box.inputs])
-        return dense(_View(results, places_in(order)))
+        return dense(_View(results, inverse(order)))
 
     def _rearranged(self, old: Node) -> _View:
-        """What one of `_ANY_ORDER` gives."""
+        """Returns the result of an operation in `_ANY_ORDER`, without moving its bits into place."""
         if old.op == "load":
             address = self.one(old.args[0])
             pieces = [
@@ -153,7 +155,7 @@ class _Slicer(Rewriter):
             return self._moved(self._rearranged(old), _layout(old.type))
         if old.op == "lookup":
             return self._lookup(old)
-        condition = self.get_all(old.args[: old.op == "select"])
+        condition = self.get(old.args[0]) if old.op == "select" else []
         rows = zip(*map(self.get, old.args[len(condition) :]), strict=True)
         return [self.b.op(old.op, *condition, *words) for words in rows]
 
@@ -179,6 +181,7 @@ class _Slicer(Rewriter):
 
 
 def slice_bits(program: list[Function], machine: WordMachine) -> list[Function]:
+    program = compute_substitutions(program, machine)
     values = (value for function in reachable(program) for value in values_in(function))
     is_needed = any(value.op == "part" or _is_row(value) for value in values)
     return prune(_Slicer(program, machine).run(program)) if is_needed else program

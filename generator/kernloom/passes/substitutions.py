@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
+from functools import partial, reduce
+from operator import or_
 from typing import NamedTuple
 
-from kernloom.ir.nodes import U32, Function, Node, Table, operands_of, reachable, walk
+from kernloom.ir.nodes import U32, Function, Node, Table, operands_of, reachable, uses_in, walk
 from kernloom.ir.ops import MEANINGS
 from kernloom.ir.simplify import amount_of, constant_of
 
 
 class Box(NamedTuple):
-    """What the bits of `source` from `start` up contribute. All that is linear after the look-up is in the values."""
+    """One look-up of a layer, indexed by the bits of `source` from `start` up. `values` include later linear steps."""
 
     source: Node
     start: int
     values: tuple[int, ...]
-    table: Table  # as the spec has it
+    table: Table  # the spec's original table
 
     @property
     def width(self) -> int:
@@ -27,11 +28,28 @@ class Box(NamedTuple):
     def field(self) -> tuple[Node, int, int]:
         return self.source, self.start, self.width
 
+    @property
+    def name(self) -> str:
+        """The table's name, without the trailing number that tells it from the others of its layer."""
+        return self.table.name.strip("_").rstrip("0123456789_") or "table"
+
+    def rotated(self, distance: int) -> tuple[int, ...]:
+        return tuple(MEANINGS["ror"](32, value, distance) for value in self.values)
+
+    def rotated_bits(self, distance: int) -> int:
+        """Returns the OR of all values, rotated right."""
+        return MEANINGS["ror"](32, reduce(or_, self.values), distance)
+
+    @property
+    def narrowest(self) -> int:
+        """The rotation to the right that makes the values smallest."""
+        return min(range(32), key=partial(MEANINGS["ror"], 32, self.rotated_bits(0)))
+
 
 class Layer(NamedTuple):
     boxes: tuple[Box, ...]
     others: tuple[Node, ...] = ()  # plain words that are XORed in as well
-    is_folded: bool = False  # its values hold a diffusion, and not just a shift
+    is_folded: bool = False  # its values include a diffusion step, and not just a shift
 
     @property
     def fields(self) -> set[tuple[Node, int, int]]:
@@ -55,7 +73,7 @@ def _looked_up(lookup: Node) -> Layer | None:
 
 
 def _is_linear(node: Node) -> bool:
-    """Over GF(2), in its first operand. A product is if none of its terms overlap."""
+    """Whether a node is linear over GF(2) in its first operand. A product is, if none of its terms overlap."""
     if (factor := constant_of(node, "mul")) is not None:
         bits = node.args[0].possible_bits
         return (bits * factor).bit_count() == bits.bit_count() * factor.bit_count()
@@ -63,7 +81,7 @@ def _is_linear(node: Node) -> bool:
 
 
 def _summed(first: Layer, second: Layer) -> Layer:
-    """Two linear functions of the same look-ups."""
+    """Returns the XOR of two layers that look up the same fields."""
     theirs = {box.field: box.values for box in second.boxes}
     sums = (
         box._replace(values=tuple(a ^ b for a, b in zip(box.values, theirs[box.field], strict=True)))
@@ -76,29 +94,27 @@ class _Finder:
     def __init__(self, program: list[Function], folds: bool) -> None:
         self._folds = folds
         self.known: dict[Node, Layer] = {}
-        bodies = [function.body for function in reachable(program)]
-        self._uses = Counter(value for body in bodies for s in walk(body) for value in operands_of(s))
-        self._uses.update(value for body in bodies for value in body.yields)
+        self._uses = uses_in(program)
 
-    def _own(self, node: Node) -> Layer | None:
-        """One that can grow without its work being done twice."""
+    def _extensible(self, node: Node) -> Layer | None:
+        """Returns the node's layer if it can be merged into a larger one without duplicating work."""
         layer = self.known.get(node)
         return layer if layer and (self._uses[node] == 1 or (len(layer.boxes) == 1 and not layer.others)) else None
 
-    def _of_one(self, node: Node) -> Layer | None:
-        layer, constant = (self.known.get if self._folds else self._own)(node.args[0]), node.args[1].constant
+    def _unary(self, node: Node) -> Layer | None:
+        layer, constant = (self.known.get if self._folds else self._extensible)(node.args[0]), node.args[1].constant
         if not layer or layer.others or constant is None:
             return None
         if node.op in ("shl", "shr", "ror") or (self._folds and _is_linear(node)):
             return layer.mapped(lambda value: MEANINGS[node.op](32, value, constant))
         return None
 
-    def _of_two(self, node: Node) -> Layer | None:
+    def _binary(self, node: Node) -> Layer | None:
         first, second = map(self.known.get, node.args)
         if first and second and first.fields & second.fields:
             are_alike = first.fields == second.fields and len(first.fields) == len(first.boxes) == len(second.boxes)
             return _summed(first, second) if self._folds and are_alike else None
-        first, second = map(self._own, node.args)
+        first, second = map(self._extensible, node.args)
         if first and second:
             return Layer(first.boxes + second.boxes, first.others + second.others, first.is_folded or second.is_folded)
         layer = first or second
@@ -114,12 +130,12 @@ class _Finder:
         if node.op == "xor" or (
             node.op in ("or", "add") and not node.args[0].possible_bits & node.args[1].possible_bits
         ):
-            return self._of_two(node)
-        return self._of_one(node) if len(node.args) == 2 else None
+            return self._binary(node)
+        return self._unary(node) if len(node.args) == 2 else None
 
 
 def find_layers(program: list[Function], fewest_boxes: int = 2, folds: bool = False) -> dict[Node, Layer]:
-    """Each value that is a whole layer, and not just part of a larger one. `folds` takes in the diffusion too."""
+    """Finds the values that are whole layers, not parts of larger ones. With `folds`, layers absorb diffusion too."""
     finder, needed = _Finder(program, folds), list[Node]()
     for function in reachable(program):
         needed += function.body.yields
@@ -131,3 +147,15 @@ def find_layers(program: list[Function], fewest_boxes: int = 2, folds: bool = Fa
                 needed += operands_of(statement)
     whole = {node: finder.known[node] for node in needed if node in finder.known}
     return {node: layer for node, layer in whole.items() if layer.is_folded or len(layer.boxes) >= fewest_boxes}
+
+
+def collapse_layers(layers: dict[Node, Layer]) -> None:
+    """Mutates each layer's root into a single "layer" node, so that no part of its old form can be reused."""
+    for node, layer in layers.items():
+        node.op, node.args, node.attr = "layer", (*(box.source for box in layer.boxes), *layer.others), layer
+
+
+def boxes_of(layer: Node, args: list[Node]) -> tuple[list[Box], list[Node]]:
+    """Returns the boxes and the plain words of a collapsed layer, with `args` as their sources."""
+    boxes = [box._replace(source=source) for box, source in zip(layer.attr.boxes, args, strict=False)]
+    return boxes, args[len(boxes) :]

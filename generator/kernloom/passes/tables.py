@@ -1,11 +1,11 @@
-"""Chooses how a look-up finds its value: as a constant, by arithmetic, or in memory."""
+"""Lowers a table look-up to a constant, to arithmetic on the index, or to a load."""
 
 from __future__ import annotations
 
 from functools import cache
 from itertools import pairwise
 
-from kernloom.errors import SourceError
+from kernloom.base.errors import SourceError
 from kernloom.ir.builder import Builder, Values
 from kernloom.ir.nodes import U32, Access, Node, Table, Type
 from kernloom.passes.options import WordMachine
@@ -37,14 +37,14 @@ def _entry(b: Builder, name: str, values: Column, type: Type, index: Node, machi
     table = Table(name, _bits_for(values), values)
     if not machine.is_processor:
         return b.op("lookup", index, type=type, attr=table)
-    if machine.is_narrow and table.bits > 16:  # a table for each half, unless that is all zeros
+    if table.bits > machine.register_bits:  # a table for each half, unless that is all zeros
+        bits = table.bits // 2
+        halves = {"l": tuple(value % 2**bits for value in values), "h": tuple(value >> bits for value in values)}
         low, high = (
             _entry(b, f"{name}_{suffix}", half, type, index, machine) if any(half) else b.const(type, 0)
-            for suffix, half in zip(
-                "lh", zip(*(divmod(value, 1 << 16)[::-1] for value in values), strict=True), strict=True
-            )
+            for suffix, half in halves.items()
         )
-        return b.op("or", low, b.op("shl", high, 16))
+        return b.op("or", low, b.op("shl", high, bits))
     start, size = b.floating("table", Type("constant", machine.size_type.bits), table), table.bits // 8
     return b.load(type, b.op("add", start, b.op("mul", index, size)), Access(size, "native", aligned=True))
 

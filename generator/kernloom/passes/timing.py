@@ -1,4 +1,4 @@
-"""What a spec's data flow says about its timing, once its tables have their form."""
+"""Classifies a spec's timing behaviour from its data flow, after the `tables` knob is applied."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ VERDICTS = ("constant time", "secret table indices", "secret branches")
 
 
 class Timing(IntEnum):
-    """What secrets reach, from best to worst. Tracing refuses a spec with the last, so only a binary has it."""
+    """What depends on secrets, from best to worst. Tracing rejects secret branches, so only a binary can have them."""
 
     FIXED = 0
     INDICES = 1

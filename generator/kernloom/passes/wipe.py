@@ -1,30 +1,15 @@
-"""Clears large scratch buffers by loops. The frame clears the rest of the stack, with a store for each word."""
+"""Wipes large scratch buffers with loops. The epilogue wipes the rest of the frame, with one store for each word."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from kernloom.ir.builder import Values
-from kernloom.ir.nodes import (
-    POINTER,
-    SIZE,
-    U32,
-    Access,
-    Block,
-    Branch,
-    Count,
-    Function,
-    Origin,
-    Scratch,
-    buffers_in,
-    reachable,
-)
+from kernloom.ir.nodes import POINTER, U32, Access, Block, Branch, Function, Node, Scratch, buffers_in, reachable
 from kernloom.ir.rewrite import Rewriter
 from kernloom.passes.options import Options
 
 
 def _block_that_needs(buffer: Scratch, block: Block) -> Block:
-    """The innermost one that runs once at most. A call that skips it then pays nothing."""
+    """Returns the innermost block outside loops with all uses of a buffer, so that calls that skip it pay nothing."""
     users = [statement for statement in block.statements if buffer in buffers_in(Block([statement]))]
     match users:
         case [Branch() as branch] if not any(result.type.is_pointer for result in branch.results):
@@ -33,23 +18,20 @@ def _block_that_needs(buffer: Scratch, block: Block) -> Block:
     return block
 
 
-def _large_buffers(functions: Iterable[Function]) -> list[tuple[Scratch, Block]]:
-    return [(b, _block_that_needs(b, f.body)) for f in functions for b in buffers_in(f.body) if b.is_large]
-
-
 class _Wiping(Rewriter):
-    def __init__(self, buffers: list[tuple[Scratch, Block]], words_a_turn: int) -> None:
+    def __init__(self, buffers: list[tuple[Scratch, Block]], unroll: int) -> None:
         super().__init__()
-        self._buffers, self._words_a_turn = buffers, words_a_turn
+        self._buffers, self._unroll = buffers, unroll
 
     def _wipe(self, buffer: Scratch) -> None:
         b = self.b
-        b.origin, index = Origin(*b.origin.where, "wipe the stack"), b.input(SIZE)
-        b.open()
-        address = b.op("add", b.floating("scratch", POINTER, buffer), b.op("shl", index, 2))
-        b.store(address, b.const(U32, 0), Access(4, "native", aligned=True))
-        bounds = b.const(SIZE, 0), b.const(SIZE, -(-buffer.size // 4))
-        b.append(Count(index, *bounds, [], [], b.close(), [], b.origin, unroll=self._words_a_turn))
+        b.origin, start = b.origin._replace(step="wipe the stack"), b.floating("scratch", POINTER, buffer)
+
+        def iteration(index: Node, carried: Values) -> Values:
+            b.store(b.op("add", start, b.op("shl", index, 2)), b.const(U32, 0), Access(4, "native", aligned=True))
+            return []
+
+        b.count(b.const(b.size_type, -(-buffer.size // 4)), [], iteration, self._unroll)
 
     def replay(self, block: Block) -> Values:
         results = super().replay(block)
@@ -60,5 +42,6 @@ class _Wiping(Rewriter):
 
 
 def wipe_large_buffers(program: list[Function], options: Options) -> list[Function]:
-    buffers = _large_buffers(reachable(program))
+    bodies = [function.body for function in reachable(program)]
+    buffers = [(b, _block_that_needs(b, body)) for body in bodies for b in buffers_in(body) if b.is_large]
     return _Wiping(buffers, 16 if options.goal == "speed" else 2).run(program) if buffers else program

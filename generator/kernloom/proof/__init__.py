@@ -1,1 +1,1 @@
-"""Shows that assembled bytes equal a spec, for all data at given lengths. docs/proofs.md has the method."""
+"""Proves that assembled code equals its spec, for all data at given lengths. docs/proofs.md describes the method."""

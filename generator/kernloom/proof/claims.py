@@ -1,4 +1,4 @@
-"""Proves one case: the same calls at the same lengths, for all data, along every path that data can take."""
+"""Proves one case: fixed calls at fixed lengths, for all data, along every path that the data can select."""
 
 from __future__ import annotations
 
@@ -6,25 +6,29 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
+from math import inf
 
 import numpy as np
 
-from kernloom.check.calls import Placement
-from kernloom.check.harness import Harness
-from kernloom.errors import KernloomError
+from kernloom.base.errors import KernloomError
 from kernloom.ir.ops import mask
+from kernloom.machine.cpu import Fault
 from kernloom.proof.cones import whole_cone
+from kernloom.proof.deadline import Deadline
 from kernloom.proof.late_streams import LateStream
 from kernloom.proof.lemmas import Doubt, Effort, Lemmas
 from kernloom.proof.matching import MOST_SUSPECTS, Matcher, Suspect
-from kernloom.proof.solver import TimedOut, counterexample
+from kernloom.proof.scope import placements_of
+from kernloom.proof.solver import TimedOut
+from kernloom.run.calls import EbacsInterface, Placement
+from kernloom.run.harness import Harness
 from kernloom.spec.arguments import Output, Wipes
 from kernloom.spec.model import Case
-from kernloom.symbolic.calls import Caller, Contexts, Outcome, Step, run_spec, steps_with
-from kernloom.symbolic.lanes import spread
-from kernloom.symbolic.memory import Cell, Memory, OutOfBounds, Unsupported, cells_of, word_of
+from kernloom.symbolic.calls import CallData, Caller, Contexts, Promised, run_spec, steps_with
+from kernloom.symbolic.lanes import Lanes, spread
+from kernloom.symbolic.memory import Cell, Memory, OutOfBounds, StrayWrite, Unsupported, cells_of, word_of
 from kernloom.symbolic.paths import Path
-from kernloom.symbolic.processor import Fault, Processor
+from kernloom.symbolic.processor import Processor
 from kernloom.symbolic.spec_engine import SpecEngine
 from kernloom.symbolic.terms import Term, Terms, Value, lanes_of
 
@@ -42,40 +46,41 @@ class _Fork(KernloomError):
 
 class _Forking(Path):
     def decide(self, condition: Term) -> bool:
-        upright, is_inverted = self.terms.upright(condition)
-        known = upright if isinstance(upright, int) else self.terms.facts.get(upright)
+        unnegated, is_inverted = self.terms.unnegated(condition)
+        known = unnegated if isinstance(unnegated, int) else self.terms.facts.get(unnegated)
         if known is None:
-            assert isinstance(upright, Term)
-            raise _Fork(upright)
+            assert isinstance(unnegated, Term)
+            raise _Fork(unnegated)
         return bool(known) != is_inverted
 
 
 class _Cutting(Processor):
     matcher: Matcher
+    deadline: Deadline
+
+    def step(self, address: int) -> int:
+        self.deadline.check()
+        return super().step(address)
 
     def settled(self, value: Value) -> Value:
         return self.matcher.settled(value)
 
 
+@dataclass(eq=False)
 class Objection(Exception):
     """The case could not be proved."""
 
-    def __init__(
-        self,
-        reason: str,
-        address: int | None = None,
-        sides: tuple[Value, Value] | None = None,
-        doubt: Doubt | None = None,
-    ) -> None:
-        """With no `sides`, it breaks a rule on this path. With no `doubt`, those differ on a sample."""
-        self.reason, self.address, self.sides, self.doubt = reason, address, sides, doubt
+    reason: str
+    address: int | None = None
+    sides: tuple[Value, Value] | None = None  # None if the code breaks a rule on this path
+    doubt: Doubt | None = None  # None if the sides differ on a sample
 
 
 @dataclass
 class Claim:
     harness: Harness
     case: Case
-    placement: Placement
+    placement: Placement  # switches between separate buffers and in place as the proof runs
     lemmas: Lemmas
     late: LateStream | None = None
     terms: Terms = field(default_factory=Terms)
@@ -86,15 +91,15 @@ class Claim:
 
     def __post_init__(self) -> None:
         self.matcher = Matcher(self.terms, self.lemmas)
-        self.unknowns = {
-            name: self._unknowns(name) for name in self.case.export.inputs if name in self.case.export.buffers
-        }
-        self.given: Value = 1  # what the current path assumes
+        export = self.case.export
+        self.unknowns = {name: self._unknowns(name) for name in export.inputs if name in export.buffers}
+        self.given: Value = 1  # the path condition
         self.last_stored: Term | None = None  # the word that the result under test came from
+        self._counters: list[list[Cell]] = []  # of a late stream, as each call of the spec leaves them
         self.right: list[Value] = []  # the results that have been proved
 
     def _unknowns(self, name: str) -> list[Term]:
-        """One for each element. The first sample is the case's own data."""
+        """Returns an unknown for each element of an input. Its first sample is the case's own data."""
         size, data = self.case.export.buffers[name].element.size, self.case.inputs[name]
         assert isinstance(data, bytes)
         elements = [self.terms.unknown((name, i), 8 * size) for i in range(0, len(data), size)]
@@ -102,35 +107,36 @@ class Claim:
             element.lanes[0] = int.from_bytes(data[size * position :][:size], "little")
         return elements
 
-    def _steps(self) -> list[Step]:
-        sizes = {name: self.case.export.buffers[name].element.size for name in self.unknowns}
+    def _steps(self) -> list[CallData]:
         inputs = {
-            name: [c for term in terms for c in cells_of(term, sizes[name])] for name, terms in self.unknowns.items()
+            name: [cell for term in terms for cell in cells_of(term, term.possible.bit_length() // 8)]
+            for name, terms in self.unknowns.items()
         }
         steps = list(steps_with(self.case, inputs))
-        for position, step in enumerate(steps):  # what is not written stays as it was, on both sides
+        for position, step in enumerate(steps):  # unwritten output bytes keep the same unknowns on both sides
             for name, kind in step.case.export.arguments.items():
                 if isinstance(kind, Output):
-                    before = (
-                        (self.terms.unknown((position, name, i), 8), 0) for i in range(kind.size(step.case.numbers))
-                    )
+                    size = kind.size(step.case.numbers)
+                    before = ((self.terms.unknown((position, name, i), 8), 0) for i in range(size))
                     is_shared = self.placement.in_place and kind.may_equal
                     step.inputs[name] = step.inputs[kind.may_equal or ""] if is_shared else list(before)
         return steps
 
-    def samples_on_path(self) -> np.ndarray:  # type: ignore[type-arg, unused-ignore]
-        return spread(lanes_of(self.given)) != 0  # type: ignore[no-any-return]
+    def samples_on_path(self) -> Lanes:
+        return spread(lanes_of(self.given)) != 0
 
     def suspects_behind(self, value: Value) -> tuple[Suspect, ...]:
-        """Of a result, or else of a condition that led to it."""
+        """Returns the longest chain of suspects behind a value, or behind a condition of the current path."""
         return max(map(self.matcher.suspects_of, (value, *self.terms.facts)), key=len)
 
     def _doubt(self, got: Value, wanted: Value) -> Doubt | None:
         lemmas, is_lost = self.lemmas, len(self.suspects_behind(got)) >= MOST_SUSPECTS
         lemmas.patience = _PATIENCE_AFTER_SUSPECTS if is_lost else _PATIENCE_FOR_A_RESULT
+        if self.suspects_behind(got):  # do not give up on a call that shows signs of a fault
+            lemmas.allowance = inf
         if is_lost and len((cone := whole_cone((got, wanted), self.given)).inner) < _SMALL_WHOLE:
             with suppress(TimedOut):
-                return None if counterexample(cone, _PATIENCE_AFTER_SUSPECTS) is None else Doubt(True, True)
+                return Doubt(True, True) if lemmas.is_refuted_by_the_solver(cone, _PATIENCE_AFTER_SUSPECTS) else None
         is_general = not np.any(lanes_of(got) != lanes_of(wanted))
         doubt = lemmas.doubt(got, wanted, _RESULT) if is_general else Doubt(False, False)
         return lemmas.doubt(got, wanted, _RESULT, self.given) if doubt and self.given != 1 else doubt
@@ -150,37 +156,43 @@ class Claim:
                 self.last_stored = next((cell[0] for cell in mine if isinstance(cell, tuple)), None)
                 self._require(f"{name} at byte {start}", word_of(self.terms, mine), word_of(self.terms, theirs))
 
-    def _call(self, caller: Caller, processor: Processor, step: Step, outcome: Outcome) -> None:
+    def _call(self, caller: Caller, processor: Processor, step: CallData, outcome: Promised) -> None:
         export, own = step.case.export, self.harness.implementation
         call, contents, lost = caller.call(step, self.placement)
-        if lost and not own.is_foreign:
+        if lost:
             raise Objection(f"it does not preserve {lost[0]}")
         is_refused = step.case.has_bad_argument
-        status = mask(32) if is_refused else outcome.status or 0
-        if is_refused and own.is_foreign:  # plain runs have warned of what it does then
-            return
+        status = mask(32) if is_refused else outcome.returned or 0
         if call.status is not None and (export.name not in self.harness.without_status or status != 0):
-            self._require("the status", processor.result, status)
-        if export.tag and processor.path.number(status) and (own.is_foreign or not own.prefix):
-            return  # only our own interface promises zeros
+            self._require("the status", processor.results()[0], status)
+        if export.returns and outcome.returned is not None:
+            word = processor.bits // 8
+            got = [cell for value in processor.results(export.returns.size) for cell in cells_of(value, word)]
+            self._require_cells("the result", got, cells_of(outcome.returned, len(got)), 4)
+        if export.tag and processor.path.number(status) and isinstance(own.interface, EbacsInterface):
+            return  # eBACS does not promise zeros after a wrong tag
         for name, cells in outcome.buffers.items():
             (region, offset), size = call.places[name], min(export.buffers[name].element.size, 4)
             wanted = step.inputs[name] if is_refused else cells
             self._require_cells(name.rstrip("_"), contents[region][offset:][: len(cells)], wanted, size)
         for name, region, data in call.expected:
-            is_wiped = isinstance(export.contexts.get(name), Wipes) and not is_refused and not own.is_foreign
-            if is_wiped or all(region is not place for place, _ in call.places.values()):
+            if isinstance(export.contexts.get(name), Wipes) and not is_refused:
+                # A user's own context has no stated size, so only the bytes that were ever written count.
+                pairs = zip(contents[region], caller.contexts[export.contexts[name].context.name], strict=True)
+                left = [0 if own.is_foreign and written is None else cell for cell, written in pairs]
+                self._require_cells(name, left, [0] * len(left), 4)
+            elif all(region is not place for place, _ in call.places.values()):
                 self._require_cells(name, contents[region], list(data), 4)
 
-    def _outcomes(self, path: Path, steps: list[Step]) -> list[Outcome]:
-        contexts, engine, outcomes = Contexts(), SpecEngine(path), []
+    def _outcomes(self, path: Path, steps: list[CallData]) -> list[Promised]:
+        contexts, engine, outcomes, self._counters = Contexts(), SpecEngine(path), [], []
         try:
-            for step, outcome in zip(
-                steps, run_spec(engine, self.harness.implementation, steps, contexts), strict=True
-            ):
+            results = run_spec(engine, self.harness.implementation, steps, contexts)
+            for step, outcome in zip(steps, results, strict=True):
                 outcomes.append(outcome)
                 if self.late:
                     self.late.after_spec(step.case.export, contexts, self.terms)
+                    self._counters.append(self.late.counters_after(step.case.export, contexts))
         except _Fork:
             if self.late and self.late.learns_from(engine.revealed):
                 return self._outcomes(path, steps)
@@ -188,8 +200,19 @@ class Claim:
         return self._outcomes(path, steps) if self.late and self.late.learns_from(engine.revealed) else outcomes
 
     def _path(self) -> None:
-        # On the paths before, the spec made other terms, which look just like those of this one.
+        # Start afresh: the spec's terms from earlier paths have the same samples, and would mislead the matcher.
         self.matcher = Matcher(self.terms, self.lemmas)
+        for placement in placements_of(self.case, self.placement):
+            self.placement = placement  # the second run rebuilds the same terms, and so reuses the lemmas
+            self._run()
+
+    def _forgive_a_read(self, error: OutOfBounds, address: int) -> None:
+        if isinstance(error, StrayWrite):
+            raise error
+        self.warnings[address] = str(error)
+
+    def _run(self) -> None:
+        self.terms.on_made = None
         terms, own, image, steps = self.terms, self.harness.implementation, self.harness.image, self._steps()
         path, terms.on_made = _Forking(terms), self.matcher.note_in_spec
         for elements in self.unknowns.values():
@@ -197,12 +220,12 @@ class Claim:
                 self.matcher.note_in_spec(element)
         outcomes = self._outcomes(path, steps)
         if self.case.export.tag:
-            path.number(outcomes[-1].status or 0)
+            path.number(outcomes[-1].returned or 0)
         terms.on_made, terms.origin = self.matcher.note_in_code, None
         memory = Memory(terms, 32, lambda address: caller.leftover(address, 8))
-        processor = _Cutting(path, self.harness.plain.disassembly, memory, own.is_strict)
-        processor.matcher = self.matcher
-        memory.forgive = (lambda reason: self.warnings.update({processor.address: reason})) if own.is_foreign else None
+        processor = _Cutting(path, self.harness.code, memory, own.is_strict)
+        processor.matcher, processor.deadline = self.matcher, self.lemmas.deadline
+        memory.forgive = (lambda error: self._forgive_a_read(error, processor.address)) if own.is_foreign else None
         processor.executed, processor.edges = self.executed, self.edges
         caller: Caller = Caller(processor, own, image, terms.unknown)
         try:
@@ -210,20 +233,22 @@ class Claim:
                 self._call(caller, processor, step, outcome)
                 if self.late:
                     self.late.after_code(step.case.export, caller.contexts, terms)
+                    counters = self.late.counters_after(step.case.export, caller.contexts)
+                    self._require_cells("the stream's counter", counters, self._counters.pop(0), 4)
         except (Fault, OutOfBounds) as error:
             raise Objection(str(error), processor.address) from None
         except Unsupported as error:
-            raise Unsupported(f"{error} ({self.harness.plain.disassembly.describe(processor.address)})") from None
+            raise Unsupported(f"{error} ({self.harness.code.describe(processor.address)})") from None
 
     def _feasible(self, facts: dict[Term, int]) -> bool:
-        """A path that cannot be ruled out is taken."""
+        """Sets the path condition from `facts`. Returns False only if it is proved unsatisfiable."""
         self.terms.facts, self.terms.on_made = {}, None
         literals = (self.terms.op("xor", 1, condition, value ^ 1) for condition, value in facts.items())
         self.given = reduce(lambda a, b: self.terms.op("and", 1, a, b), [1, *literals])
         return bool(self.samples_on_path().any() or self.lemmas.doubt(self.given, 0, _FEASIBILITY))
 
     def prove(self, patience: float = 15) -> None:
-        """Raises Objection or Unsupported. Each fork starts the case again, with its condition known from the start."""
+        """Proves every path, or raises Objection or Unsupported. Each fork restarts the case with its outcome fixed."""
         pending: list[dict[Term, int]] = [{}]
         self.lemmas.patience = patience
         while pending:

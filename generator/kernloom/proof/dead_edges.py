@@ -1,7 +1,7 @@
-"""Shows that a branch can never go one way, whatever the lengths, from the instructions that lead up to it.
+"""Shows that a branch edge can never be taken, at any length, from the instructions that lead up to it.
 
-The first new edge that any call took would come after known ones only. So it is enough to walk those backwards,
-until every way to the edge contradicts itself from any state at all.
+The first uncovered edge that any call takes must follow covered edges only. So it is enough to walk those backwards,
+until every path to the edge is contradictory from an arbitrary state.
 """
 
 from __future__ import annotations
@@ -10,15 +10,15 @@ from collections import defaultdict
 from collections.abc import Set
 from itertools import count, pairwise
 
-from kernloom.check.coverage import Edge, conditional_in
-from kernloom.check.decode import Disassembly
 from kernloom.proof.lemmas import Effort, Lemmas
+from kernloom.run.coverage import Edge, conditional_in
+from kernloom.run.decode import Disassembly
 from kernloom.symbolic.memory import Memory, Unsupported
 from kernloom.symbolic.paths import Path
 from kernloom.symbolic.processor import Processor
 from kernloom.symbolic.terms import Term, Terms, Value
 
-_LONGEST_WAY, _MOST_WAYS = 120, 60
+_LONGEST_TRACE, _MOST_TRACES = 120, 60
 _EFFORT = Effort(terms=300, refutations=6, seconds=1)
 
 
@@ -39,11 +39,11 @@ class _Forced(Path):
 
 
 class _Anywhere(Processor):
-    """It knows only the latest store, and those beside it that have the same base."""
+    """A processor in an arbitrary state. It remembers only the words that share the base of the latest store."""
 
     def __init__(self, path: Path, code: Disassembly) -> None:
-        super().__init__(path, code, Memory(path.terms, 32, int))
-        self.registers = [self.terms.unknown(number, 32) for number in range(len(self.registers))]
+        super().__init__(path, code, Memory(path.terms, code.family.bits, int))
+        self.registers = [self.terms.unknown(number, self.bits) for number in range(len(self.registers))]
         self._known: dict[tuple[Value, int], Value] = {}
         self._loads = count()
 
@@ -57,21 +57,21 @@ class _Anywhere(Processor):
 
     def load(self, address: Value, size: int) -> Value:
         fresh = self.terms.unknown(("load", next(self._loads)), 8 * size)
-        return self._known.setdefault(self._split(address), fresh) if size == 4 else fresh
+        return self._known.setdefault(self._split(address), fresh) if 8 * size == self.bits else fresh
 
     def store(self, address: Value, size: int, value: Value) -> None:
-        base, offset = self._split(address)
+        (base, offset), word, space = self._split(address), self.bits // 8, 1 << self.bits
         self._known = {
-            k: v for k, v in self._known.items() if k[0] is base and 4 <= (k[1] - offset) % 2**32 <= 2**32 - 4
+            k: v for k, v in self._known.items() if k[0] is base and word <= (k[1] - offset) % space <= space - word
         }
-        if size == 4 and self.guard == 1:
+        if size == word and self.guard == 1:
             self._known[base, offset] = value
 
 
-def _is_impossible(way: list[int], code: Disassembly, lemmas: Lemmas) -> bool:
+def _is_impossible(trace: list[int], code: Disassembly, lemmas: Lemmas) -> bool:
     path = _Forced(Terms())
     processor = _Anywhere(path, code)
-    for address, following in pairwise(way):
+    for address, following in pairwise(trace):
         is_taken = following != address + code[address].timed.size
         path.choice = is_taken if code[address].may_jump else None
         if processor.step(address) != following:
@@ -87,23 +87,23 @@ def is_dead(edge: Edge, covered: Set[int | Edge], code: Disassembly) -> bool:
         if isinstance(item, tuple) or not code[item].may_jump:
             sources[to].append(source)
 
-    def is_plain(source: int, way: list[int]) -> bool:
-        return len(way) < _LONGEST_WAY and way[0] not in code.image.functions and not code[source].may_jump
+    def is_plain(source: int, trace: list[int]) -> bool:
+        return len(trace) < _LONGEST_TRACE and trace[0] not in code.image.functions and not code[source].may_jump
 
-    ways = [list(edge)]
-    for _ in range(_MOST_WAYS):
-        if not ways:
+    traces = [list(edge)]
+    for _ in range(_MOST_TRACES):
+        if not traces:
             return True
-        way = ways.pop()
+        trace = traces.pop()
         # Only a jump adds a condition, so there is nothing new to ask before the next one.
-        while len(before := sources[way[0]]) == 1 and is_plain(before[0], way):
-            way = [*before, *way]
+        while len(before := sources[trace[0]]) == 1 and is_plain(before[0], trace):
+            trace = [*before, *trace]
         try:
-            if way[0] not in conditional and _is_impossible(way, code, lemmas):
+            if trace[0] not in conditional and _is_impossible(trace, code, lemmas):
                 continue
         except Unsupported:
             return False
-        if way[0] in code.image.functions or len(way) >= _LONGEST_WAY or not before:
+        if trace[0] in code.image.functions or len(trace) >= _LONGEST_TRACE or not before:
             return False
-        ways += [[source, *way] for source in before]
+        traces += [[source, *trace] for source in before]
     return False

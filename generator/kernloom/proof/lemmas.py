@@ -1,7 +1,7 @@
-"""Proves two terms equal from as little of the graph below them as will do.
+"""Proves two terms equal from as small a part of the graph below them as possible.
 
-A cone grows from the two terms until it holds with free leaves. Rounds repeat, so the same shape comes again and
-again. Shapes are kept in a tree that the growth walks down, and each is decided once.
+A cone grows down from the two terms until the equality holds with its leaves unconstrained. Rounds repeat, so the same
+shape of cone recurs often. Shapes are kept in a trie that follows their growth, and each is decided once.
 """
 
 from __future__ import annotations
@@ -16,24 +16,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernloom.proof.comparators import is_proved_by_zeros_and_ones
 from kernloom.proof.cones import Cone
+from kernloom.proof.deadline import Deadline
 from kernloom.proof.exhaustion import is_proved_by_exhaustion
+from kernloom.proof.integers import is_proved_as_integers
+from kernloom.proof.orderings import holds_in_every_order, is_proved_by_zeros_and_ones
 from kernloom.proof.polynomials import is_proved_by_polynomials
 from kernloom.proof.solver import TimedOut, counterexample
 from kernloom.symbolic import lanes
+from kernloom.symbolic.memory import Unsupported
 from kernloom.symbolic.terms import COMPARATORS, Term, Value
 
 _FIRST, _SECOND, _BOTH = 1, 2, 3
-_ALWAYS_SAMPLED = 48  # terms; a larger cone is tried only where both sides meet, and as it doubles
+_ALWAYS_SAMPLED = 48  # terms; a larger cone is tried only where both sides meet, or after growing by _GROWTH
 _USUAL = 14  # terms, in the cone of one instruction
 _GROWTH = 1.6
 
 
 class Effort(NamedTuple):
     terms: int
-    refutations: int  # by the solver, of cones that were too small
-    seconds: float  # for each
+    refutations: int  # how often the solver may refute a cone that was too small
+    seconds: float  # for each call of the solver
 
 
 @dataclass(slots=True)
@@ -44,26 +47,27 @@ class _Shape:
 
 
 class Doubt(NamedTuple):
-    """Why a lemma failed."""
+    """The reason why a lemma could not be proved."""
 
     is_refuted: bool  # the last cone that was tried fails for some values of its leaves
-    has_met: bool  # and both of its sides start from the same leaves
+    has_met: bool  # both sides of that cone start from the same leaves
 
 
 class _Growth:
-    """Opens first what only one side has reached, the newest first, so that the sides meet.
+    """Grows a cone by expanding one leaf at a time.
 
-    Where something cancels they never do. Then it is better to open both sides evenly, the nearest first.
-    A large cone may compute a table by gates, and then the sides meet only at its index.
+    By default it expands the newest leaf that only one side has reached, so that the sides meet. Where terms cancel
+    they never do, so `is_even` expands breadth-first instead. `opens_tables` expands look-ups first: if the other side
+    computes the table by gates, the two only meet at its index.
     """
 
     def __init__(self, sides: tuple[Value, Value], given: Value, is_even: bool, opens_tables: bool) -> None:
         self._sides, self._given, self._is_even = sides, given, is_even
         self._opens_tables = opens_tables and not is_even
         self._slots: dict[Term, int] = {}
-        self._reach: dict[Term, int] = {}  # of the leaves
+        self._reach: dict[Term, int] = {}  # for each leaf, the sides that have reached it
         self._queue: list[tuple[int, int, int, Term]] = []
-        self._unshared = 0  # leaves that could be opened
+        self._unshared = 0  # the expandable leaves that only one side has reached
         self.inner: list[Term] = []
         self.root = (
             self._mention(sides[0], _FIRST, 0),
@@ -91,13 +95,13 @@ class _Growth:
         return not self._unshared
 
     def _is_worth_opening(self, term: Term) -> bool:
-        """A carry-less product only against the code that makes it, since no method decides products of products."""
+        """Expands a carry-less product only against code that computes it: no method decides products of products."""
         return term.op != "clmul" or (
             self._reach[term] != _BOTH and any(opened.op in ("mul", "and") for opened in self.inner)
         )
 
     def grow(self) -> tuple[Any, ...] | None:
-        """Opens one leaf, and says how that changed the shape."""
+        """Expands one leaf and returns a key for how the shape changed, or None if there is none left."""
         while self._queue:
             depth, _, reach, term = heappop(self._queue)
             if self._reach.get(term) == reach and self._is_worth_opening(term):
@@ -114,11 +118,13 @@ class _Growth:
 
 
 class Lemmas:
-    def __init__(self) -> None:
+    def __init__(self, deadline: Deadline | None = None) -> None:
         self._shapes, self._random = _Shape(), np.random.default_rng(1)
+        self.deadline = deadline or Deadline()
+        self.allowance = inf  # the solver's remaining seconds, while proving optional calls
         self.uses = 0
-        self.patience = inf  # the seconds that may still go into lemmas that turn out not to hold
-        self.methods = Counter[str]()  # how many shapes each has proved
+        self.patience = inf  # the seconds that may still be spent on lemmas that fail
+        self.methods = Counter[str]()  # how many shapes each method has proved
 
     def _holds_on_samples(self, cone: Cone) -> bool:
         samples = self._random.integers(0, 2**64 - 1, (len(cone.leaves), lanes.LANES), np.uint64, True)
@@ -126,14 +132,29 @@ class Lemmas:
         samples[:, :2], samples[:, 2:4] = (0, 2**64 - 1), samples[:1, 2:4]
         samples[:, 4:20] *= self._random.random((len(cone.leaves), 16)) * max(len(cone.leaves), 2) < 1
         leaves = {leaf: row & leaf.possible for leaf, row in zip(cone.leaves, samples, strict=True)}
-        first, second, given = cone.evaluate(leaves, int, lambda term, args: lanes.MEANINGS[term.op](term.attr, *args))
+        first, second, given = cone.on_samples(leaves)
         return not np.any((first != second) & (given != 0))
 
+    def is_refuted_by_the_solver(self, cone: Cone, seconds: float) -> bool:
+        """Asks the solver for a counterexample. Raises TimedOut, or Unsupported if the allowance runs out."""
+        start = process_time()
+        try:
+            return counterexample(cone, self.deadline.allows(min(seconds, max(self.allowance, 0)))) is not None
+        except TimedOut:
+            self.deadline.check()
+            if self.allowance < inf:
+                raise Unsupported("the solver needs too long") from None
+            raise
+        finally:
+            self.allowance -= process_time() - start
+
     def _decide(self, cone: Cone, seconds: float) -> str:
+        self.deadline.check()
         if not self._holds_on_samples(cone):
             return "too small"
         for method, is_proved in (
             ("exhaustion", is_proved_by_exhaustion),
+            ("integers", is_proved_as_integers),
             ("polynomials", is_proved_by_polynomials),
             ("comparators", is_proved_by_zeros_and_ones),
         ):
@@ -141,7 +162,7 @@ class Lemmas:
                 self.methods[method] += 1
                 return "proved"
         try:
-            if counterexample(cone, seconds) is not None:
+            if self.is_refuted_by_the_solver(cone, seconds):
                 return "refuted"
         except TimedOut:
             return "timed out"
@@ -149,13 +170,18 @@ class Lemmas:
         return "proved"
 
     def doubt(self, first: Value, second: Value, effort: Effort, given: Value = 1) -> Doubt | None:
-        """None if they are equal for all inputs for which `given` holds."""
+        """Tries to prove two values equal wherever `given` holds. Returns None on success, and otherwise the reason."""
         if first == second or given == 0:
             return None
+        if (holds := holds_in_every_order((first, second), given)) is not None:
+            if not holds:
+                return Doubt(is_refuted=True, has_met=True)
+            self.uses += 1
+            self.methods["orderings"] += 1
+            return None
         doubts, start = [], process_time()
-        for terms, is_even in product(
-            sorted({_USUAL, min(_ALWAYS_SAMPLED, effort.terms), effort.terms}), (False, True)
-        ):
+        sizes = sorted({_USUAL, min(_ALWAYS_SAMPLED, effort.terms), effort.terms})
+        for terms, is_even in product(sizes, (False, True)):
             growth = _Growth((first, second), given, is_even, opens_tables=terms > _ALWAYS_SAMPLED)
             if not (doubt := self._grown(growth, effort._replace(terms=terms), start + self.patience)):
                 return None
@@ -173,7 +199,7 @@ class Lemmas:
                 size, seconds = len(growth.inner), min(effort.seconds, deadline - process_time())
                 if seconds <= 0:
                     break
-                # A network is only worth trying whole: the solver is slow on part of one.
+                # A sorting network is only worth trying whole: the solver is slow on part of one.
                 is_network = size > 8 and growth.inner[-1].op in COMPARATORS
                 if growth.has_met or (size >= due and not is_network):
                     shape.verdict, shape.seconds = self._decide(growth.cone(), seconds), seconds

@@ -1,31 +1,34 @@
-"""Finds where the code's values are the spec's, by their bits on random inputs, and proves each such guess.
+"""Finds cut points: guesses from random samples which values of the code equal bits of the spec, and proves that.
 
-A value that is proved is replaced by the spec's own bits. That is the cut: the next lemma starts from there.
+A proved value is replaced by the spec's own bits, so that the next lemma starts from there.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from kernloom.ir.ops import mask
 from kernloom.proof.lemmas import Doubt, Effort, Lemmas
 from kernloom.symbolic import wires
 from kernloom.symbolic.lanes import LANES, signatures
-from kernloom.symbolic.terms import COMPARATORS, Term, Terms, Value, is_half_a_choice
+from kernloom.symbolic.terms import COMPARATORS, Term, Terms, Value, is_partial_select, wiring_of
 
 _GUESS = Effort(terms=600, refutations=4, seconds=5)
 _GLANCE = Effort(terms=14, refutations=1, seconds=1)
-_FEWEST_CHANGES = 5  # among the lanes, for a bit to be told from others by them
+_FEWEST_CHANGES = 5  # the lanes in which a bit must vary, for its samples to identify it
 _MOST_CANDIDATES = 4
-MOST_SUSPECTS = 4  # in a row. One wrong guess may be a coincidence, but after these all that follows would fail too.
+MOST_SUSPECTS = 4  # in one chain. One failed guess may be a coincidence, but after these all the rest would fail too.
 _BITS_OF_A_SURE_MATCH = 28
 _ANCHOR_DEPTH = 30
+_ARITHMETIC = ("add", "sub", "mul")
 
-Owners = list[tuple[Term, int]]  # the spec's bits that behave like one of the code's
+Owners = list[tuple[Term, int]]  # the spec's bits that have the same samples as one bit of the code
 
 
 class Suspect(NamedTuple):
-    """A value that equals the spec's on every sample, and yet could not be proved to."""
+    """A value that equals the spec's on every sample, but could not be proved equal."""
 
     value: Term
     wanted: Value
@@ -36,14 +39,15 @@ class Matcher:
     def __init__(self, terms: Terms, lemmas: Lemmas) -> None:
         self._terms, self._lemmas = terms, lemmas
         self.of_spec: set[Term] = set()
-        self.reused: set[Term] = set()  # those of the spec that the code makes in the very same way
+        self.reused: set[Term] = set()  # the spec's terms that the code builds in exactly the same way
         self.matched: dict[Term, Value] = {}
-        self._suspects: dict[Value, tuple[Suspect, ...]] = {}  # that each value is made from, the first first
-        self._anchors: dict[Value, int] = {}  # how far into the spec the values are that it is made from
+        self._suspects: dict[Value, tuple[Suspect, ...]] = {}  # the suspects behind each value, oldest first
+        self._anchors: dict[Value, int] = {}  # the index of the newest spec term behind each value
         self._unindexed: list[Term] = []
         self._bits: dict[int, Owners] = defaultdict(list)
         self._wholes: dict[bytes, Term] = {}
         self._words: dict[bytes, list[Term]] = defaultdict(list)
+        self._numbers: dict[bytes, list[tuple[Term, int]]] = defaultdict(list)  # sums and products, 32 bits at a time
 
     def note_in_spec(self, term: Term) -> None:
         if term not in self.of_spec:
@@ -69,6 +73,8 @@ class Matcher:
     def _index(self) -> None:
         for term in self._unindexed:
             self._wholes.setdefault(term.lanes.tobytes(), term)
+            for start in range(0, term.possible.bit_length(), 32) if term.op in _ARITHMETIC else ():
+                self._numbers[(term.lanes >> start & mask(32)).tobytes()].append((term, start))
             if term.possible == 1 or term.op in COMPARATORS:
                 self._words[(term.lanes ^ term.lanes[0]).tobytes()].append(term)
             if term.op not in COMPARATORS:  # their top bits are too alike
@@ -78,10 +84,11 @@ class Matcher:
         self._unindexed.clear()
 
     def _guess_by_bits(self, value: Term, owners: list[Owners], near: int | None = None) -> Value:
-        """Bits look alike if only a rare carry parts them, or if they are one bit by different ways.
+        """Wires a guess from the spec's bits that have the same samples as the value's.
 
-        Of those, it takes the word that has most of the others too, and then the nearest to where the code is.
-        Given a place in the spec, it goes by nearness to that alone.
+        A bit can have several candidates: if only a rare carry separates them, or if they are computed in different
+        ways. It prefers the word that supplies most of the other bits, and then the one nearest to the code's position
+        in the spec. If `near` gives a position, only the distance from that counts.
         """
         is_plain = all(len(each) < 2 for each in owners)
         shifts = Counter(() if is_plain else ((t, (b - i) % 32) for i, each in enumerate(owners) for t, b in each))
@@ -101,30 +108,40 @@ class Matcher:
         return self._terms.wired(wires.pattern_of(tuple(codes)), list(sources), lambda: value.lanes)
 
     def _other_guesses(self, value: Term, owners: list[Owners]) -> list[Value]:
-        """Each block of a counter looks much like the one before, and the code may be at any of them."""
+        """Returns guesses near other positions in the spec, since consecutive counter blocks look much alike."""
         if len(most := max(owners, key=len)) < 2:
             return []
         places = sorted({term.index for term, _ in most}, key=lambda index: abs(index - self._anchor(value)))
         return list(dict.fromkeys(self._guess_by_bits(value, owners, near) for near in places[:_MOST_CANDIDATES]))
 
     def _guesses_by_word(self, value: Term) -> list[Value]:
-        """For a condition, or an element of a sort."""
+        """Returns the spec's conditions, minima and maxima that have the same samples as the whole value."""
         alike = self._words.get((value.lanes ^ value.lanes[0]).tobytes(), [])
         nearest = sorted(alike, key=lambda term: abs(term.index - self._anchor(value)))[:_MOST_CANDIDATES]
         differences = [(term, int(value.lanes[0] ^ term.lanes[0])) for term in nearest]
         return [self._terms.op("xor", 1, term, bit) for term, bit in differences if bit <= (value.possible == 1)]
+
+    def _guesses_by_number(self, value: Term) -> Iterator[Value]:
+        """Yields the spec's sums and products with the same samples. Where carries are rare, single bits mislead."""
+        is_number = any(source.op in _ARITHMETIC for source in wiring_of(value)[1]) and value.possible > 1
+        alike = self._numbers.get(value.lanes.tobytes(), []) if is_number and value.lanes.any() else []
+        for term, start in sorted(alike, key=lambda pair: abs(pair[0].index - self._anchor(value)))[:_MOST_CANDIDATES]:
+            yield self._terms.field(term, start, 32)
 
     def _match(self, value: Term) -> Value:
         self._index()
         for word in self._guesses_by_word(value):
             if not self._lemmas.doubt(value, word, _GUESS):
                 return word
+        for number in self._guesses_by_number(value):
+            if not self._lemmas.doubt(value, number, _GUESS._replace(seconds=_GLANCE.seconds)):
+                return number
         found = [] if value.possible == 1 else signatures(value.lanes, value.possible.bit_length())
         if not any(found) or not all(signature in self._bits for signature in found if signature):
             return value
         owners = [self._bits[signature] if signature else [] for signature in found]
         guess = self._guess_by_bits(value, owners)
-        # A few bits, or many copies of one, can match by coincidence. Two lanes may hold one block.
+        # A few bits, or many copies of one, can match by coincidence. A bitsliced word may hold one block twice.
         different = len(set(found))
         others = self._other_guesses(value, owners) if 2 * different >= _BITS_OF_A_SURE_MATCH else []
         others, is_sure = [other for other in others if other is not guess], different >= _BITS_OF_A_SURE_MATCH
@@ -145,7 +162,7 @@ class Matcher:
         return value
 
     def _rejoined(self, value: Term) -> Value:
-        """Several of the spec's terms can have the same bit, so one of them may come back in pieces of others."""
+        """Replaces a value that is wired from several of the spec's terms by a single equal one, if there is one."""
         self._index()
         whole = self._wholes.get(value.lanes.tobytes()) if len(value.args) > 1 else None
         return whole if whole and not self._lemmas.doubt(value, whole, _GLANCE) else value
@@ -154,12 +171,10 @@ class Matcher:
         if (
             isinstance(value, int)
             or value in self.of_spec
-            or value.op in COMPARATORS
-            or is_half_a_choice(value)
+            or value.op in (*COMPARATORS, "unknown")
+            or is_partial_select(value)
             or len(self.suspects_of(value)) >= MOST_SUSPECTS
         ):
-            return value
-        if value.op == "unknown":
             return value
         if value.op == "wires" and self.of_spec.issuperset(value.args):
             return self._rejoined(value)

@@ -1,7 +1,7 @@
-"""Decides a bitwise cone, by polynomials over GF(2). Each function has exactly one.
+"""Decides a bitwise cone by comparing algebraic normal forms, of which each Boolean function has exactly one.
 
-It also follows integer products that stand in for carry-less ones. A bit of a sum that no carry can reach is the XOR
-of its column. Every other bit becomes a new variable, which a mask has to remove again.
+It also handles integer products that implement carry-less ones. A bit of a sum that no carry can reach is the XOR of
+its column. Every other bit becomes a new variable, which a mask has to remove again.
 """
 
 from __future__ import annotations
@@ -12,25 +12,18 @@ from functools import cache, reduce
 from itertools import count, product, zip_longest
 from operator import xor
 
+from kernloom.ir.slicing.normal_form import monomials_of
 from kernloom.proof.cones import BITWISE, Cone
 from kernloom.symbolic.terms import Term
-from kernloom.symbolic.wires import ONE, WIDTH, place_of
+from kernloom.symbolic.wires import WIDTH, picked
 
-Polynomial = frozenset[int]  # of monomials, each a mask of variables
+Polynomial = frozenset[int]  # a set of monomials, each a mask of variables
 Bits = list[Polynomial]
 _ZERO, _ONE = Polynomial(), Polynomial({0})
 _MOST_WORK = 400_000  # products of monomials
 _LARGEST_COUNT = 64
 _ARITHMETIC = {"clmul", "mul", "add"}
-
-
-@cache
-def _normal_forms(values: tuple[int, ...]) -> list[list[int]]:
-    """For each bit of a table's values, its monomials in the bits of the index."""
-    sums = list(values)
-    for bit in range(len(values).bit_length() - 1):
-        sums = [value ^ sums[i ^ 1 << bit] if i >> bit & 1 else value for i, value in enumerate(sums)]
-    return [[m for m, word in enumerate(sums) if word >> bit & 1] for bit in range(max(values).bit_length())]
+_monomials_of = cache(monomials_of)
 
 
 class _TooLarge(Exception):
@@ -39,17 +32,17 @@ class _TooLarge(Exception):
 
 @dataclass(eq=False)
 class _Field:
-    """Bits of a sum, from one that no carry reaches up to the next such."""
+    """A run of bits of a sum, from one that no carry reaches up to the next such bit."""
 
     start: int
     lowest: Polynomial
-    most: int = 0  # that it can hold
+    most: int = 0  # the largest value that it can hold
 
 
 class _Algebra:
     def __init__(self, variables: int) -> None:
         self._work, self._variables = 0, count(variables)
-        self._carried: dict[Polynomial, tuple[_Field, int]] = {}  # each with its place in its field
+        self._carried: dict[Polynomial, tuple[_Field, int]] = {}  # each carry variable's field, and its position in it
 
     def _times(self, a: Polynomial, b: Polynomial) -> Polynomial:
         self._work += len(a) * len(b)
@@ -62,7 +55,7 @@ class _Algebra:
         return Polynomial(monomials)
 
     def _bounds(self, word: Bits) -> Counter[int]:
-        """At each position, the most that the part of the word which starts there can be."""
+        """Returns, for each position, an upper bound on the field of the word that starts there."""
         bounds, kept = Counter[int](), defaultdict[tuple[_Field, int], int](int)
         for position, bit in enumerate(word):
             field, place = self._carried.get(bit, (None, 0))
@@ -103,15 +96,12 @@ class _Algebra:
         monomials = [_ONE]
         for variable in (index + [_ZERO] * len(values).bit_length())[: len(values).bit_length() - 1]:
             monomials += [self._times(monomial, variable) for monomial in monomials]
-        return [reduce(xor, (monomials[m] for m in terms), _ZERO) for terms in _normal_forms(values)]
+        bits = _monomials_of(values, max(values).bit_length())
+        return [reduce(xor, (monomials[m] for m in terms), _ZERO) for terms in bits]
 
     def apply(self, term: Term, args: list[Bits]) -> Bits:
         if term.op == "wires":
-            bits = [
-                args[source][bit] if code > ONE else _ZERO
-                for code in term.attr.codes
-                for source, bit in [place_of(code)]
-            ]
+            bits = picked(term.attr, args, _ZERO)
             return [bit ^ _ONE if code & 1 else bit for bit, code in zip(bits, term.attr.codes, strict=True)]
         if term.op == "lookup":
             return self._looked_up(term.attr.values, args[0])
@@ -129,13 +119,7 @@ def is_proved_by_polynomials(cone: Cone) -> bool:
     if cone.given != 1 or not ops <= (BITWISE | _ARITHMETIC if ops & {"clmul", "mul"} else BITWISE):
         return False
     algebra = _Algebra(WIDTH * len(cone.leaves))
-    leaves = {
-        leaf: [
-            Polynomial({1 << WIDTH * i + bit}) if leaf.possible >> bit & 1 else _ZERO
-            for bit in range(leaf.possible.bit_length())
-        ]
-        for i, leaf in enumerate(cone.leaves)
-    }
+    leaves = {leaf: [Polynomial({bit}) if bit else _ZERO for bit in bits] for leaf, bits in cone.variables().items()}
     try:
         first, second, _ = cone.evaluate(
             leaves, lambda n: [_ONE if n >> bit & 1 else _ZERO for bit in range(n.bit_length())], algebra.apply

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from kernloom.errors import KernloomError
+from kernloom.base.errors import KernloomError
 from kernloom.proof.cones import Cone
 from kernloom.symbolic import lanes
 from kernloom.symbolic.terms import Term
@@ -25,7 +25,7 @@ class TimedOut(Exception):
 
 
 class _Formula:
-    """Every word has 64 bits. Constants stay Python's until they meet an unknown."""
+    """Translates terms into 64-bit Bitwuzla terms. Constants stay Python ints until they are combined with one."""
 
     def __init__(self) -> None:
         try:
@@ -59,14 +59,11 @@ class _Formula:
 
     def _rewired(self, codes: Sequence[int], inverted: int, sources: list[Any]) -> Any:
         parts: list[Any] = []
-        for _, run in groupby(
-            enumerate(codes), lambda p: (p[1] // 2 - p[0], place_of(p[1])[0]) if p[1] > ONE else None
-        ):
+        runs = groupby(enumerate(codes), lambda p: (p[1] // 2 - p[0], place_of(p[1])[0]) if p[1] > ONE else None)
+        for _, run in runs:  # of constants, or of consecutive bits of one source
             first, *rest = (code for _, code in run)
-            source, bit = place_of(first)
-            parts.insert(
-                0, self._bits(sources[source], bit, 1 + len(rest)) if first > ONE else self.word(0, 1 + len(rest))
-            )
+            (source, bit), length = place_of(first), 1 + len(rest)
+            parts.insert(0, self._bits(sources[source], bit, length) if first > ONE else self.word(0, length))
         joined = self.make("BV_CONCAT", *parts) if len(parts) > 1 else parts[0]
         return self.make("BV_XOR", self._widened(joined), self.word(inverted))
 
@@ -96,21 +93,20 @@ class _Formula:
             )
             return self.make("BV_XOR", *terms)
         if op[:3] in ("min", "max"):
-            return self._widened(
-                self.make("ITE", self.make(_KINDS["lt" + op[3]], a, b), *((a, b) if op[:3] == "min" else (b, a)))
-            )
+            is_less = self.make(_KINDS["lt" + op[3]], a, b)
+            return self._widened(self.make("ITE", is_less, *((a, b) if op[:3] == "min" else (b, a))))
         if op in ("shl", "shr", "sar", "ror"):
             b = self.make("BV_AND", b, self.word(bits - 1, bits))
         result = self.make(_KINDS[op], a, b)
         if op == "udiv":
             result = self.make("ITE", self.make("EQUAL", b, self.word(0, bits)), self.word(0, bits), result)
-        return (
-            self.make("ITE", result, self.word(1), self.word(0)) if result.sort().is_bool() else self._widened(result)
-        )
+        if result.sort().is_bool():
+            return self.make("ITE", result, self.word(1), self.word(0))
+        return self._widened(result)
 
 
 def counterexample(cone: Cone, seconds: float, fixed: Mapping[Term, int] | None = None) -> dict[Term, int] | None:
-    """Values of the leaves for which the cone's claim fails, or None if it holds for all. Raises TimedOut."""
+    """Returns values of the leaves for which the cone's claim fails, or None if there are none. Raises TimedOut."""
     formula, fixed = _Formula(), fixed or {}
     leaves = {leaf: fixed[leaf] if leaf in fixed else formula.unknown(leaf.possible) for leaf in cone.leaves}
     first, second, given = cone.evaluate(leaves, int, formula.apply)

@@ -1,18 +1,20 @@
-"""Proves each stand-in of a spec against the routine that it replaces, alone and for all inputs."""
+"""Proves each stand-in of a spec equal to the routine that it replaces, in isolation and for all inputs."""
 
 from __future__ import annotations
 
 import tempfile
 from pathlib import Path
 
-from kernloom.check.calls import NativeInterface
-from kernloom.check.harness import Failure, Harness
-from kernloom.check.kernel import Implementation
-from kernloom.check.toolchain import Toolchain
-from kernloom.output.frames import assembly_text
+from kernloom.base.progress import silent
+from kernloom.machine.backend.assembly import assembly_text
+from kernloom.machine.compiler import compile_for
 from kernloom.passes.options import Options
-from kernloom.progress import silent
 from kernloom.proof.prover import PROVED, Prover
+from kernloom.proof.strict_harness import StrictHarness
+from kernloom.run.calls import NativeInterface
+from kernloom.run.harness import Failure
+from kernloom.run.kernel import Implementation
+from kernloom.run.toolchain import Toolchain
 from kernloom.spec.arguments import Argument, Input, Output
 from kernloom.spec.engine import Routine, current
 from kernloom.spec.memory import Pointer
@@ -20,7 +22,6 @@ from kernloom.spec.model import Export, Spec
 from kernloom.spec.passing import Shape, flatten
 from kernloom.spec.tracer import Routines, trace
 from kernloom.spec.words import WordType, u32, usize
-from kernloom.targets.backend import compile_for, target_of
 
 _PREFIX = "alone"
 
@@ -30,7 +31,7 @@ def _stored(type: WordType) -> WordType:
 
 
 def _alone(spec: Spec, routine: Routine, shape: Shape, returns: Shape) -> Spec:
-    """A spec that reads the routine's words, calls it, and writes them and its results."""
+    """Returns a spec whose one export reads a routine's arguments, calls it, and writes them and its results."""
 
     def call(out: Pointer, in_: Pointer) -> None:
         arguments = shape.build(iter([type(in_.read(_stored(type))).value for type in shape.types()]))
@@ -51,16 +52,14 @@ def _prove(own: Implementation, alone: Spec, routine: Routine, toolchain: Toolch
         lone = Implementation(
             f"the stand-in for {routine.symbol}", alone, own.core, NativeInterface(_PREFIX), [source], [], True
         )
-        harness = Harness(lone, lone.build(toolchain, "-O2"))
+        harness = StrictHarness(lone, lone.build(toolchain, "-O2"))
     if (proof := Prover(harness, silent).prove()).verdict == PROVED:
         return
     where = routine.stand_in.where
     for name, listing in program.listings.items():
         for address, line in listing.placed(harness.image.symbols[name]):
-            if (
-                harness.plain.disassembly.place(address) == proof.instruction
-                and line.instruction.origin.file == where[0]
-            ):
+            is_blamed = harness.code.place(address) == proof.instruction
+            if is_blamed and line.instruction.origin.file == where[0]:
                 where = line.instruction.origin.where
     reason = proof.reason.removeprefix(f"{_PREFIX}_{routine.symbol} ({lone.name}): ")
     raise Failure(
@@ -69,8 +68,8 @@ def _prove(own: Implementation, alone: Spec, routine: Routine, toolchain: Toolch
 
 
 def prove_stand_ins(own: Implementation, toolchain: Toolchain) -> list[str]:
-    """Returns the routines that have one. Raises Failure."""
-    if not target_of(own.core).machine(own.core).takes_stand_ins:
+    """Proves every stand-in, and returns the names of the routines that have one. Raises Failure."""
+    if not own.core.target.machine(own.core).takes_stand_ins:
         return []
     routines, names = Routines(), []
     trace(own.compiled, routines)

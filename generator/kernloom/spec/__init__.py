@@ -1,6 +1,7 @@
-"""The spec language. These names are public; the modules that hold them are not."""
+"""The spec language. Import these names from `kernloom.spec`; the modules that define them are private."""
 
 from kernloom.spec.arguments import (
+    ByValue,
     Context,
     Creates,
     InOut,
@@ -15,21 +16,25 @@ from kernloom.spec.arguments import (
     Wipes,
 )
 from kernloom.spec.bits import Bits, permute_bits
-from kernloom.spec.choices import knob, parameter, table_parameter
+from kernloom.spec.bounds import maximum, minimum, saturate
+from kernloom.spec.choices import knob, parameter, table_parameter, uses_tables
 from kernloom.spec.control import branch, count, loop_while, routine, step, when
-from kernloom.spec.declarations import benchmark, export, known_answer, sizes, streaming, tune_for
+from kernloom.spec.declarations import export, sizes
 from kernloom.spec.ebacs import ebacs_aead, ebacs_auth, ebacs_hash
+from kernloom.spec.examples import benchmark, known_answer, tune_for, vector_fields
 from kernloom.spec.memory import Pointer, Table, nowhere, scratch
 from kernloom.spec.sboxes import SBox
-from kernloom.spec.vector_fields import vector_fields
+from kernloom.spec.streams import streaming
 from kernloom.spec.words import (
     State,
     Var,
     Word,
     WordType,
     carryless_product,
+    i8,
     i16,
     i32,
+    i64,
     reveal,
     select,
     u8,
@@ -42,10 +47,10 @@ from kernloom.spec.words import (
 )
 
 __all__ = [
-    "Bits", "Context", "Creates", "InOut", "Input", "Key", "Length", "Number", "Output", "Pointer", "Reads", "SBox",
-    "State", "Table", "Tag", "Updates", "Var", "Wipes", "Word", "WordType", "benchmark", "branch", "carryless_product",
-    "count", "ebacs_aead", "ebacs_auth", "ebacs_hash", "export", "i16", "i32", "knob", "known_answer", "loop_while",
-    "nowhere", "parameter", "permute_bits", "reveal", "routine", "scratch", "select", "sizes", "step", "streaming",
-    "table_parameter", "tune_for", "u8", "u16", "u32", "u64", "unzip_bits", "usize", "vector_fields", "when",
-    "zip_bits",
+    "Bits", "ByValue", "Context", "Creates", "InOut", "Input", "Key", "Length", "Number", "Output", "Pointer", "Reads",
+    "SBox", "State", "Table", "Tag", "Updates", "Var", "Wipes", "Word", "WordType", "benchmark", "branch",
+    "carryless_product", "count", "ebacs_aead", "ebacs_auth", "ebacs_hash", "export", "i8", "i16", "i32", "i64", "knob",
+    "known_answer", "loop_while", "maximum", "minimum", "nowhere", "parameter", "permute_bits", "reveal", "routine",
+    "saturate", "scratch", "select", "sizes", "step", "streaming", "table_parameter", "tune_for", "u8", "u16", "u32",
+    "u64", "unzip_bits", "uses_tables", "usize", "vector_fields", "when", "zip_bits",
 ]  # fmt: skip

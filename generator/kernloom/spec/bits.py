@@ -1,4 +1,4 @@
-"""Rows of bits, and moving bits about. The compiler finds the layout and the instructions."""
+"""Bit strings of any length, and bit permutations. The compiler chooses their layout and the instructions."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from operator import index
 from typing import ClassVar, overload
 
-from kernloom.errors import SourceError
-from kernloom.ir.nodes import Compound, Type
-from kernloom.slicing.operations import WORD, Sources, gather, padded
+from kernloom.base.errors import SourceError
+from kernloom.ir.nodes import U8, U16, U32, Compound, Function, Node, Type, walk_program
+from kernloom.ir.ops import BITWISE
+from kernloom.ir.secrecy import derived_pointers
+from kernloom.ir.slicing.operations import MOVES, WORD, Sources, gather, padded
 from kernloom.spec.engine import current
 from kernloom.spec.words import Word, WordType, as_word, kind_of, u32
 
@@ -28,7 +30,10 @@ def words_in(words: Iterable[Word], taker: str) -> list[Word]:
 
 
 class Bits(WordType):
-    """The type of a word of any length, which has no arithmetic. How its bits lie is up to the compiler."""
+    """The type of a word of 1 to 4,096 bits, as in `Bits(192)`. The compiler chooses where its bits lie.
+
+    Such words have `& | ^ ~`, constant shifts and rotations, `permute_bits` and `SBox`, but no arithmetic.
+    """
 
     _made: ClassVar[dict[int, Bits]] = {}
 
@@ -43,18 +48,18 @@ class Bits(WordType):
     @property
     def size(self) -> int:
         if self.ir.bits % 8:
-            raise SourceError(f"{self} is no whole number of bytes; convert it to a length that is")
+            raise SourceError(f"{self} is not a whole number of bytes; convert it to a length that is")
         return super().size
 
     def join(self, words: Iterable[Word]) -> Word:
-        """From u32 words, the lowest first."""
+        """Makes a word of this type from `u32` words, lowest first."""
         row, needed = words_in(words, "join()"), -(-self.ir.bits // WORD)
         if len(row) != needed:
             raise SourceError(f"{self} is made of {needed} words, not {len(row)}")
         return results_of(gather(tuple(range(self.ir.bits)), WORD, self.ir.bits), row, self)[0]
 
     def split(self, word: Word) -> list[Word]:
-        """Into u32 words, the lowest first."""
+        """Splits a word of this type into `u32` words, lowest first."""
         sources = padded(tuple(range(self.ir.bits)))
         return results_of(gather(sources, self.ir.bits, WORD), [self.accept(word)], u32, len(sources) // WORD)
 
@@ -76,7 +81,7 @@ def permute_bits(words: Word, sources: Iterable[int]) -> Word: ...
 @overload
 def permute_bits(words: Iterable[Word], sources: Iterable[int]) -> list[Word]: ...
 def permute_bits(words: Word | Iterable[Word], sources: Iterable[int]) -> Word | list[Word]:
-    """Bit i of the result is bit `sources[i]` of a `Bits` word, a u32, or a list of u32. Bit 0 is the lowest."""
+    """Moves bit `sources[i]` of a `Bits` word, a `u32` or a list of `u32` to bit i. Bit 0 is the lowest."""
     if isinstance(words, Word):
         if not (words.type is u32 or isinstance(words.type, Bits)):
             raise SourceError(f"permute_bits() takes Bits, a u32 or a list of u32, not {kind_of(words)}")
@@ -85,3 +90,29 @@ def permute_bits(words: Word | Iterable[Word], sources: Iterable[int]) -> Word |
     row = words_in(words, "permute_bits()")
     numbers = _sources(sources, WORD * len(row))
     return results_of(gather(numbers, WORD, WORD), row, u32, len(row)) if row else []
+
+
+def check_row_operation(op: str, operands: Sequence[Word], result: Type) -> None:
+    """Rejects an operation on `Bits` that no layout of their bits could do cheaply."""
+    types = [result, *(operand.type.ir for operand in operands)]
+    if all(type.kind != "row" for type in types):
+        return
+    if op not in BITWISE | MOVES | {"not", "select", "reveal", "part", "lookup"}:
+        raise SourceError("Bits have no arithmetic and no comparisons; split() them into words for that")
+    if op == "convert" and any(type.kind != "row" and type not in (U8, U16, U32) for type in types):
+        raise SourceError("Bits convert to and from u8, u16, u32 and other Bits; join() and split() take more words")
+    if op in MOVES - {"convert"} and not isinstance(operands[1].value, int):
+        raise SourceError("Bits shift and rotate by a Python int, not by a run-time word")
+
+
+def refuse_layouts_in_buffers(exports: list[Function], buffers: Iterable[Node]) -> None:
+    """Rejects `Bits` as the elements of a caller's buffer, where the compiler's order of the bits would show."""
+    in_buffers = derived_pointers(exports, buffers)
+    for node in walk_program(exports):
+        if not (isinstance(node, Node) and node.op in ("load", "store") and node.type.kind == "row"):
+            continue
+        if node.attr.order == "native" and node.args[0] in in_buffers:
+            raise SourceError(
+                "only a context or scratch() can have Bits as elements; in a buffer, use read() and write()",
+                node.origin.where,
+            )

@@ -1,4 +1,4 @@
-"""Calls with random inputs, and what the spec says that they give."""
+"""Makes test cases: from given values, from random inputs and the reference, or from other cases."""
 
 from __future__ import annotations
 
@@ -6,18 +6,49 @@ from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
-from kernloom.spec.arguments import UNWRITTEN, Length, Number, Output
+from kernloom.base.errors import KernloomError
+from kernloom.spec.arguments import UNWRITTEN, Length
 from kernloom.spec.model import Benchmark, Case, Export, Spec, Values
 from kernloom.spec.reference import LONGEST_DIRECT, run_reference
 from kernloom.spec.steps import steps_of
 
 
+def _truncated(case: Case, name: str, size: int) -> Case | None:
+    """Returns the case as a streamed call that truncates buffer `name` to `size` bytes, if its stream can do so."""
+    stream = case.export.streaming
+    kind = stream.finish.buffers.get(name) if stream else None
+    number = stream.truncations.get(str(kind.length)) if stream and kind else None
+    if not kind or not number or size not in number.valid:
+        return None
+    case = streamed(case, lambda length: [length])
+    return replace(case, pieces={**(case.pieces or {}), str(kind.length): [size]})
+
+
+def case_of(export: Export, given: Values, outputs: dict[str, bytes], source: str) -> Case:
+    """Builds a case, inferring missing lengths from the buffers. A truncated tag makes it a streamed call."""
+    values = dict(given)
+    buffers = [(name, data) for name, data in (*given.items(), *outputs.items()) if isinstance(data, bytes)]
+    for name, data in buffers:
+        kind = export.buffers[name]
+        if isinstance(kind.length, str):
+            values.setdefault(kind.length, len(data) // kind.size({kind.length: 1}))
+    if missing := [n for n in export.inputs if n not in values] + [n for n in export.outputs if n not in outputs]:
+        raise KernloomError(f"{export.name} also needs {', '.join(missing)}")
+    case = Case(export, {name: values[name] for name in export.inputs}, outputs, source=source)
+    case.status = 0 if export.returns_status else None
+    for name, data in buffers:
+        if len(data) != (size := export.buffers[name].size(case.numbers)):
+            if not (shorter := _truncated(case, name, len(data))):
+                raise KernloomError(f"{name.rstrip('_')} has {len(data)} bytes, but {export.name} takes {size}")
+            case = shorter
+    return case
+
+
 def inverse_case(export: Export, forward: Case) -> Case:
-    """The call that undoes `forward`: each output goes back in, and must give the input that it replaced."""
+    """Returns the call that undoes `forward`: each output goes back in, and must give the original input."""
     values = {**forward.inputs, **forward.outputs}
-    for name, kind in forward.export.buffers.items():
-        if isinstance(kind, Output) and kind.may_equal:
-            values[name], values[kind.may_equal] = values[kind.may_equal], values[name]
+    for output, given in forward.export.inverted.items():
+        values[output], values[given] = values[given], values[output]
     inputs = {name: values[name] for name in export.inputs}
     outputs = {name: data for name in export.outputs if isinstance(data := values[name], bytes)}
     pieces = forward.pieces if export.streaming else None
@@ -50,14 +81,21 @@ def random_case(
     return Case(export, inputs, blank | {n: v for n, v in inputs.items() if n in blank and isinstance(v, bytes)}, -1)
 
 
+def filled_case(export: Export, numbers: dict[str, int], byte: int, random: Random) -> Case:
+    """Returns a call in which every input buffer is full of one byte."""
+    inputs = random_inputs(export, numbers, random)
+    inputs |= {name: bytes([byte]) * len(data) for name, data in inputs.items() if isinstance(data, bytes)}
+    return run_reference(export, inputs, longest_direct=0)
+
+
 def refused(case: Case) -> Case:
-    """The same call, for a tag that is wrong. A stream has handed out its data by then, whatever that is."""
+    """Returns what a case must give if its tag is wrong. A stream's earlier output is left unchecked."""
     zeros = {name: bytes(case.export.buffers[name].size(case.numbers)) for name in case.export.outputs}
     return replace(case, outputs=zeros if case.pieces is None else {}, status=-1)
 
 
 def forged(case: Case, bit: int) -> Case:
-    """The same call with one bit of its tag wrong, counted round as much of the tag as the call takes."""
+    """Returns the same case with one bit of its tag flipped. `bit` wraps around the part that the call checks."""
     name = case.export.tag
     assert name
     tag, taken = case.inputs[name], steps_of(case)[-1].inputs[name]
@@ -70,7 +108,7 @@ def forged(case: Case, bit: int) -> Case:
 
 
 def streamed(case: Case, cut: Callable[[int], list[int]], shortening: int = 0) -> Case:
-    """`cut` gives the pieces of each length. A tag that can be truncated loses about `shortening` bytes."""
+    """Returns the case as a stream, in the pieces that `cut` gives. Its tag may lose about `shortening` bytes."""
     stream = case.export.streaming
     assert stream
     pieces = {name: cut(case.numbers[name]) for name in stream.lengths}
@@ -88,13 +126,12 @@ def with_inverses(spec: Spec, cases: list[Case]) -> list[Case]:
 
 
 def typical_numbers(export: Export, length: int) -> dict[str, int]:
-    """About `length` elements. Each further length is a little shorter, so that a mix-up between them shows."""
+    """Returns numbers for about `length` elements. The lengths differ a little, so that a mix-up of them shows."""
     numbers = {}
-    for position, name in enumerate(export.numbers):
-        kind, unit = export.data[name], export.elements_in(name)
+    for position, (name, kind) in enumerate(export.scalars.items()):
         if isinstance(kind, Length):
-            numbers[name] = kind.usual or max(-(-length // unit) - 6 * position, kind.least, 1)
-        elif isinstance(kind, Number):
+            numbers[name] = kind.usual or max(-(-length // export.elements_in(name)) - 6 * position, kind.least, 1)
+        else:
             numbers[name] = kind.valid[-1]
     return numbers
 

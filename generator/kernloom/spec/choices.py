@@ -1,13 +1,13 @@
-"""How a spec declares its knobs and parameters, and learns their values."""
+"""Knobs and parameters: a spec declares each one, and gets back the value that the user chose."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar, cast
 
-from kernloom.errors import KernloomError, SourceError
-from kernloom.number_tables import TableShape
-from kernloom.settings import Choice, Setting, spelt
+from kernloom.base.errors import KernloomError, SourceError
+from kernloom.base.number_tables import TableShape
+from kernloom.base.settings import Choice, Setting, spelt
 from kernloom.spec.declarations import check_name, spec_being_loaded
 from kernloom.spec.words import require_text
 
@@ -41,13 +41,19 @@ def _value(setting: Setting) -> Choice:
 
 
 def knob(name: str, choices: Iterable[C], *, default: C, help: str) -> C:
-    """Declare a setting that changes only the cost, and return its value."""
+    """Declares a setting that changes the cost but no result, and returns its value. Users give it with `--set`."""
     return cast(C, _value(Setting(name, tuple(choices), default, help)))
 
 
 def parameter(name: str, choices: Iterable[C], *, default: C | None = None, help: str) -> C:
-    """Declare a setting that changes results or signatures, and return its value."""
+    """Declares a setting that changes results or signatures, and returns its value. With no default it is required."""
     return cast(C, _value(Setting(name, tuple(choices), default, help, "parameter")))
+
+
+def uses_tables() -> bool:
+    """Returns False under `tables=none`, so that a spec can replace its tables by something faster than a scan."""
+    spec = spec_being_loaded()
+    return spec.purpose != "compile" or spec.chosen.get("tables") != "none"
 
 
 def table_parameter(
@@ -58,9 +64,9 @@ def table_parameter(
     default: str | None = None,
     help: str,
 ) -> Sequence[Sequence[int]] | str:
-    """A parameter whose value is a set of S-boxes: one of `tables`, or a file with a set of the same shape.
+    """Declares a parameter that selects a set of S-boxes: a name in `tables`, or a file with a set of that shape.
 
-    Returns its rows, or else the name, if that is one of `others`.
+    Returns the set's rows. For a name in `others`, returns the name itself.
     """
     if not tables or not all(rows and isinstance(rows[0], Sequence) for rows in tables.values()):
         raise SourceError('tables= names one set or more, each a list of rows, as in {"usual": [[1, 0, 3, 2]]}')

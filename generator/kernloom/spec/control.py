@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import functools
 import inspect
-import re
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, ParamSpec, TypeVar, overload
 
-from kernloom.errors import SourceError
+from kernloom.base.errors import SourceError
+from kernloom.base.text import ascii_name
 from kernloom.spec.engine import Routine, current
 from kernloom.spec.words import Condition, Word, as_condition, kind_of, require_text, usize
 
@@ -19,20 +19,20 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class _Turns(Iterator[R]):
-    """A bare iterator would be true, so `if when(...):` would quietly run its body every time."""
+class _Construct(Iterator[R]):
+    """An iterator that rejects misuse. A plain one is truthy, so `if when(...):` would always run its body."""
 
-    def __init__(self, construct: str, turns: Iterator[R]) -> None:
-        self._construct, self._turns = construct, turns
+    def __init__(self, construct: str, iterator: Iterator[R]) -> None:
+        self._construct, self._iterator = construct, iterator
 
     def __iter__(self) -> Iterator[R]:
-        return self._turns
+        return self._iterator
 
     def __next__(self) -> R:
-        return next(self._turns)
+        return next(self._iterator)
 
     def _refuse(self, *details: object) -> NoReturn:
-        raise SourceError(f"{self._construct}() heads a `for`: write `for _ in {self._construct}(...):`")
+        raise SourceError(f"{self._construct}() belongs in a `for`: write `for _ in {self._construct}(...):`")
 
     __bool__ = __enter__ = __exit__ = _refuse
 
@@ -41,33 +41,34 @@ class _Turns(Iterator[R]):
 
 
 def branch(condition: Condition) -> Iterator[bool]:
-    """`for holds in branch(x < y):`, with a Python `if holds:` inside to tell the two arms apart."""
-    return _Turns("branch", current().branch(as_condition(condition)))
+    """Branches at run time: write `for holds in branch(x < y):`, and tell the arms apart with `if holds:` inside."""
+    return _Construct("branch", current().branch(as_condition(condition)))
 
 
 def when(condition: Condition) -> Iterator[None]:
-    """`for _ in when(x < y):` runs its body once or not at all."""
-    return _Turns("when", (None for holds in branch(condition) if holds))
+    """Runs a block at run time only if the condition holds: `for _ in when(x < y):`."""
+    return _Construct("when", (None for holds in branch(condition) if holds))
 
 
 def loop_while(condition: Callable[[], Condition]) -> Iterator[None]:
-    """`for _ in loop_while(lambda: n != 0):`"""
+    """Repeats a block at run time while the condition holds: `for _ in loop_while(lambda: n != 0):`."""
     if not callable(condition):
-        raise SourceError("loop_while() tests again at each turn, so give it `lambda: condition`")
-    return _Turns("loop_while", current().loop_while(lambda: as_condition(condition())))
+        raise SourceError("loop_while() tests again in each iteration, so give it `lambda: condition`")
+    return _Construct("loop_while", current().loop_while(lambda: as_condition(condition())))
 
 
 def count(start: Word | int, stop: Word | int | None = None, *, unroll: int = 1, interleave: int = 1) -> Iterator[Word]:
-    """Like `range`, at run time. The compiler lays `unroll` turns end to end, or `interleave` turns side by side.
+    """Loops at run time like `range`, with a `usize` index: `for i in count(length):`.
 
-    Interleaving promises that no turn touches memory that another one writes.
+    `unroll=n` puts n iterations in the loop's body, one after another. `interleave=n` mixes their instructions instead,
+    and promises that no iteration accesses memory that another one writes.
     """
     if not (isinstance(unroll, int) and isinstance(interleave, int)) or min(unroll, interleave) != 1:
         raise SourceError("unroll and interleave are ints of at least 1, and only one of them may be more")
     first, end = (0, start) if stop is None else (start, stop)
     if any(isinstance(bound, int) and not 0 <= bound < 1 << 32 for bound in (first, end)):
         raise SourceError("count() counts up, between bounds from 0 to 2^32 - 1")
-    return _Turns("count", current().count(usize(first), usize(end), unroll, interleave))
+    return _Construct("count", current().count(usize(first), usize(end), unroll, interleave))
 
 
 @overload
@@ -77,16 +78,17 @@ def routine(
     *, name: str = "", may_inline: bool = True, stand_in: Any = None
 ) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
 def routine(function: Any = None, /, *, name: str = "", may_inline: bool = True, stand_in: Any = None) -> Any:
-    """Let the compiler keep one copy of a function, and call it.
+    """Lets the compiler keep one copy of a function and call it. A plain Python function is always inlined.
 
-    Words go in by value; a Var, a State or a Pointer comes back changed. Each distinct Python value among
-    the arguments gets a copy of its own. A `stand_in` from `kernloom.asm` replaces it in the assembly, once proved.
+    Words are passed by value, and a Var, a State or a Pointer by reference. Each distinct Python value among the
+    arguments gets its own copy of the routine. `may_inline=False` keeps it out of line under every knob. A `stand_in`
+    is a `kernloom.asm.Function` that replaces it in the assembly, once the two are proved equal.
     """
     if function is None:
         return functools.partial(routine, name=name, may_inline=may_inline, stand_in=stand_in)
     if not callable(function):
         raise SourceError(f"write @routine or @routine(name=...), not @routine with {kind_of(function)}")
-    symbol = re.sub(r"\W", "_", name or function.__name__, flags=re.ASCII).strip("_") or "routine"
+    symbol = ascii_name(name or function.__name__).strip("_") or "routine"
     if stand_in is not None and not hasattr(type(stand_in), "_stand_in"):
         raise SourceError("a stand_in is a Function from kernloom.asm")
     signature = inspect.signature(function)
@@ -110,7 +112,7 @@ def routine(function: Any = None, /, *, name: str = "", may_inline: bool = True,
 
 
 class step:
-    """`with step("diffusion"):` names a part of the algorithm in comments and reports."""
+    """Names a part of the algorithm in the generated comments and in reports: `with step("diffusion"):`."""
 
     def __init__(self, name: str) -> None:
         require_text(name, "a step's name")

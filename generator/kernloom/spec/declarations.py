@@ -1,39 +1,37 @@
-"""What a spec says about itself while its file runs."""
+"""Declares a spec's exports and size macros, and holds the spec that is being loaded."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from kernloom.errors import KernloomError, SourceError, user_frames, user_line
+from kernloom.base.errors import SourceError, spec_frame, user_line
 from kernloom.spec.arguments import (
     Argument,
     Buffer,
+    ByValue,
     Creates,
     Input,
     Length,
     Output,
     Reads,
-    Updates,
-    Wipes,
+    c_word,
     can_be_invalid,
 )
-from kernloom.spec.literals import bytes_of
-from kernloom.spec.model import Benchmark, Export, Spec, Streaming
-from kernloom.spec.records import case_of
-from kernloom.spec.words import require_text
+from kernloom.spec.model import Export, Spec
+from kernloom.spec.words import WordType
 
-Function = Callable[..., Any]
-F = TypeVar("F", bound=Function)
+SpecFunction = Callable[..., Any]
+F = TypeVar("F", bound=SpecFunction)
 
 loading: ContextVar[Spec] = ContextVar("loading")
 
 
 def spec_being_loaded() -> Spec:
     if (spec := loading.get(None)) is None:
-        if (script := next(user_frames(), None)) and script.f_locals.get("__name__") == "__main__":
+        if spec_frame().f_locals.get("__name__") == "__main__":
             raise SystemExit(f"A spec is not run as a script. Try: kernloom generate {user_line()[0]} -o DIR")
         raise SourceError("a declaration belongs at the top level of a spec, which `kernloom` must load")
     return spec
@@ -45,7 +43,7 @@ def check_name(name: str) -> None:
 
 
 def sizes(**bytes_by_name: int) -> None:
-    """`sizes(key=16)` puts `P_KEY_BYTES` in the header."""
+    """Defines size macros in the header: `sizes(key=16)` gives `PREFIX_KEY_BYTES`."""
     for name, size in bytes_by_name.items():
         check_name(name)
         if type(size) is not int or size < 0:
@@ -58,14 +56,15 @@ def export(
     /,
     *,
     returns_status: bool = False,
-    inverse_of: Function | None = None,
+    inverse_of: SpecFunction | None = None,
     secondary: bool = False,
-    **arguments: Argument,
+    **arguments: Argument | WordType,
 ) -> Callable[[F], F]:
-    """Make a function part of the C interface, under its own name or `name`. Each keyword declares an argument.
+    """Adds a function to the C interface, under its own name or `name`. Each further keyword declares an argument.
 
-    An export that is the `inverse_of` another is tested on that one's results, and takes over its declarations.
-    A `secondary` one is for the few who need it: it costs the others nothing, and their flash leaves it out.
+    With `returns=u32` or the like, it returns a word. With `returns_status`, it returns an `i32`: 0, or -1 for failure.
+    With `inverse_of`, it inherits that export's declarations and is tested on its results. A `secondary` export is
+    compiled after the others, so that it cannot make them slower or larger, and is left out of their flash figure.
     """
 
     def declare(function: F) -> F:
@@ -75,11 +74,15 @@ def export(
         for identifier in (symbol, *names):
             check_name(identifier)
         forward = export_of(inverse_of) if inverse_of else None
-        kinds = (forward.arguments if forward else {}) | arguments
+        given, returns = dict(arguments), forward.returns if forward else None
+        if "returns" in given.keys() - names:
+            returns = c_word(given.pop("returns"))
+        kinds = (forward.arguments if forward else {}) | {
+            name: ByValue(kind) if isinstance(kind, WordType) else kind for name, kind in given.items()
+        }
         if set(names) != set(kinds):
             raise SourceError(f"{symbol} takes ({', '.join(names)}), so declare exactly those")
-        declared = Export(symbol, function, {n: kinds[n] for n in names}, returns_status, forward)
-        declared.is_secondary = secondary
+        declared = Export(symbol, function, {n: kinds[n] for n in names}, returns_status, forward, secondary, returns)
         if secondary and all(other.is_secondary for other in spec_being_loaded().exports.values()):
             raise SourceError("the first export cannot be secondary")
         declared.makers = [_maker_of(kind) for kind in declared.arguments.values() if isinstance(kind, Reads)]
@@ -98,17 +101,22 @@ def export(
 
 def _maker_of(kind: Reads) -> Export:
     for declared in spec_being_loaded().exports.values():
-        if Creates(kind.context) in declared.arguments.values():
+        if Creates(kind.context) in declared.contexts.values():
             return declared
     raise SourceError(f"no earlier export has an argument that Creates the {kind.context.name}")
 
 
 def _check_arguments(declared: Export) -> None:
     arguments = declared.arguments
+    if declared.returns and (declared.returns_status or declared.tag or any(map(can_be_invalid, arguments.values()))):
+        raise SourceError(
+            "an export returns a word or a status, and one with a Tag, a Number or least= needs the status; "
+            "write the word to an Output, or declare a number that cannot be wrong as ByValue(u32, secret=False)"
+        )
     for name, kind in arguments.items():
         if not isinstance(kind, Argument):
             raise SourceError(
-                f"{name} must be declared as Input(16), Length(), Number(range), Creates(context) or the like"
+                f"{name} must be declared as Input(16), Length(), u32, Number(range), Creates(context) or the like"
             )
         if any(name in maker.data for maker in declared.makers):
             raise SourceError(f"the export that creates the context has an argument {name} too; rename one")
@@ -131,80 +139,14 @@ def _check_arguments(declared: Export) -> None:
         raise SourceError("an export that checks a Tag needs inverse_of=, the export that makes one")
 
 
-def export_of(function: Function) -> Export:
+def export_of(function: SpecFunction) -> Export:
     for declared in spec_being_loaded().exports.values():
         if declared.function is function:
             return declared
     raise SourceError(f"{getattr(function, '__name__', repr(function))} is not a function with an @export")
 
 
-def streaming(whole: Function, start: Function, *rest: Function) -> None:
-    """Say that `start`, each update for each of its pieces, and the finish that comes last do what `whole` does.
-
-    Arguments match by name. The parts are secondary.
-    """
-    if len(rest) < 2:
-        raise SourceError("streaming() takes the one call, a start, at least one update, and a finish")
-    declared, updates = export_of(whole), tuple(map(export_of, rest[:-1]))
-    stream = declared.streaming = Streaming(export_of(start), updates, export_of(rest[-1]))
-    for part, use in zip(stream.parts, (Creates, *[Updates] * len(updates), Wipes), strict=True):
-        if not any(isinstance(kind, use) for kind in part.contexts.values()):
-            raise SourceError(f"{part.name} needs an argument that {use.__name__} the stream")
-        require_arguments(declared, [name for name in part.data if name not in stream.truncations])
-        if use is Updates and len(part.numbers) != 1:
-            raise SourceError(f"{part.name} takes one piece, so it needs exactly one Length")
-        part.is_secondary = True
-
-
 def require_arguments(declared: Export, names: Iterable[str]) -> None:
     for name in names:
         if name not in declared.data:
             raise SourceError(f"{declared.name} has no argument {name}")
-
-
-Known = int | str | Sequence[int]
-
-
-def known_answer(function: Function, /, *, gives: Mapping[str, Known], **inputs: Known) -> None:
-    """An answer from the standard. A buffer is a hex string, or a list of its elements."""
-    declared = export_of(function)
-    if not isinstance(gives, Mapping):
-        raise SourceError('gives= names each output, as in gives={"out": "00ff"}')
-    require_arguments(declared, [*inputs, *gives])
-    if misplaced := [n for n in inputs if n not in declared.inputs] + [n for n in gives if n not in declared.outputs]:
-        raise SourceError(f"gives= takes the outputs and the other keywords the inputs, so {misplaced[0]} is misplaced")
-    given = {
-        name: v if isinstance(v, int) and name in declared.numbers else bytes_of(declared, name, v)
-        for name, v in inputs.items()
-    }
-    outputs = {name: bytes_of(declared, name, value) for name, value in gives.items()}
-    try:
-        case = case_of(declared, given, outputs, "a known answer of the spec")
-    except KernloomError as error:
-        raise SourceError(str(error)) from None
-    case.where = user_line()
-    spec_being_loaded().known_answers.append(case)
-
-
-def benchmark(function: Function, label: str = "", /, **inputs: Known) -> Benchmark:
-    """A call that `bench` times. A buffer that is not given is random."""
-    declared = export_of(function)
-    require_text(label, "a benchmark's label, as against a length=...,")
-    require_arguments(declared, inputs)
-    numbers = {name: value for name in declared.numbers if isinstance(value := inputs.get(name), int)}
-    if list(numbers) != declared.numbers or not declared.stands_alone:
-        raise SourceError(f"a benchmark is one whole call, with a number for each of: {', '.join(declared.numbers)}")
-    buffers = {name: bytes_of(declared, name, value) for name, value in inputs.items() if name not in numbers}
-    if any(len(data) != declared.buffers[name].size(numbers) for name, data in buffers.items()):
-        raise SourceError("a buffer of this benchmark does not have its declared length")
-    spec_being_loaded().benchmarks.append(Benchmark(declared, numbers, label, buffers))
-    return spec_being_loaded().benchmarks[-1]
-
-
-def tune_for(*benchmarks: Benchmark, flash_cap: int | None = None) -> None:
-    """Set the default workload, which is otherwise the first benchmark, and the most flash that `fast` may take."""
-    if not all(isinstance(each, Benchmark) for each in benchmarks):
-        raise SourceError("tune_for() takes what benchmark() returns")
-    if not isinstance(flash_cap, int | None):
-        raise SourceError(f"flash_cap is a number of bytes, not {flash_cap!r}")
-    spec_being_loaded().workload, spec_being_loaded().flash_cap = list(benchmarks), flash_cap

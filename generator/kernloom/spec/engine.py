@@ -1,4 +1,4 @@
-"""What runs a spec. The same source runs on integers (the reference) and on nodes (the tracer)."""
+"""The interface through which a spec runs: on integers (the reference) or on IR nodes (the tracer)."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from kernloom.errors import SourceError
+from kernloom.base.errors import SourceError
 from kernloom.ir.nodes import Access, Compound, Node, Part, Table, Type
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ Value = int | Node
 
 @dataclass(eq=False)
 class Scope:
-    """One pass through a function, an arm or a loop body. Words made in it are usable while it is open."""
+    """One execution of a function, a branch arm or a loop body. Its words are usable only while it is open."""
 
     where: tuple[str, int] = ("", 0)
     is_open: bool = True
@@ -34,13 +34,17 @@ class Routine(NamedTuple):
 
 
 class Engine:
-    """Arithmetic on constants needs no more than this, so a spec's top level runs under it."""
+    """The base engine, under which a spec's top level runs. It computes with constants and rejects everything else."""
 
     def __init__(self) -> None:
         self.scope = Scope()
 
     def _refuse(self) -> SourceError:
         return SourceError("this acts at run time, so it belongs in an export or a routine")
+
+    def require_innermost(self, scope: Scope) -> None:
+        if self.scope is not scope:
+            raise SourceError("`break` and `return` cannot leave a run-time loop or branch", self.scope.where)
 
     def operation(self, op: str, operands: tuple[Word, ...], type: Type, attr: Any = None) -> Value:
         raise self._refuse()
@@ -64,6 +68,11 @@ class Engine:
     def scratch(self, size: int) -> Value:
         raise self._refuse()
 
+    @contextmanager
+    def ending_at(self, address: Word, size: int) -> Iterator[None]:
+        """Within the block, limits the buffer at `address` to `size` bytes. Only the reference enforces this."""
+        yield
+
     def branch(self, condition: Condition) -> Iterator[bool]:
         raise self._refuse()
 
@@ -77,7 +86,7 @@ class Engine:
         return routine.function(*arguments)
 
     def enter_step(self, name: str) -> None:
-        """Steps only label code, so only the tracer minds them."""
+        """Starts a named step. Steps only label code, so only the tracer records them."""
 
     def leave_step(self) -> None:
         pass

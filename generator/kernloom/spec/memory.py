@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeGuard, overload
 
-from kernloom.errors import SourceError
+from kernloom.base.errors import SourceError
 from kernloom.ir import nodes
 from kernloom.ir.nodes import Access, ByteOrder
 from kernloom.spec.engine import current
@@ -16,6 +16,7 @@ from kernloom.spec.words import (
     apply,
     as_type,
     as_word,
+    i8,
     i16,
     i32,
     kind_of,
@@ -28,10 +29,6 @@ from kernloom.spec.words import (
 
 WRITABLE, READONLY = WordType("pointer", nodes.POINTER), WordType("read-only pointer", nodes.READONLY)
 _LARGEST_SCRATCH = 1 << 20
-
-
-def _as_size(distance: Word | int) -> Word:
-    return usize(distance) if isinstance(distance, Word) else usize.accept(distance)
 
 
 def _positions(span: slice) -> range:
@@ -47,21 +44,18 @@ def _is_row(words: object) -> TypeGuard[Iterable[Word]]:
     return not isinstance(words, Word) and isinstance(words, Iterable)
 
 
-def _row_length(count: int) -> int:
-    if count.__index__() < 0:
-        raise SourceError(f"count is a number of words, not {count}")
-    return count
-
-
 class Pointer:
-    """A place in a buffer of `element`s. Distances count elements. `read`, `write` and `skip` move it."""
+    """A position in a buffer. `p[i]` and `p[0:4]` access elements, which are bytes unless declared otherwise.
+
+    Distances count elements. `read`, `write` and `skip` advance the pointer itself; `p + n` makes a new one.
+    """
 
     def __init__(self, address: Word, element: WordType = u8, name: str = "") -> None:
         self.address, self.element = Var(address, name), element
 
     def _at(self, index: Word | int) -> Word:
         type = self.address.type
-        return Word(type, apply("add", type, self.address, _as_size(index) * self.element.size))
+        return Word(type, apply("add", type, self.address, usize(index) * self.element.size))
 
     def __add__(self, distance: Word | int) -> Pointer:
         return Pointer(self._at(distance), self.element)
@@ -81,13 +75,14 @@ class Pointer:
     def __setitem__(self, index: slice, new: Iterable[Word | int]) -> None: ...
     def __setitem__(self, index: Word | int | slice, new: Any) -> None:
         if not isinstance(index, slice):
-            self._store(self._value_type.accept(new), index, self._element_access)
+            is_element = isinstance(new, Word) and new.type is self.element
+            self._store(new if is_element else self._value_type.accept(new), index, self._element_access)
             return
         positions = _positions(index)
         for position, word in zip(positions, row_of(new, len(positions)), strict=True):
             self[position] = word
 
-    if not TYPE_CHECKING:  # which must go on finding these mistakes
+    if not TYPE_CHECKING:  # hidden from type checkers, so that they still report these mistakes
         __len__ = __iter__ = refusal("a pointer has no length; index it, or take a slice such as p[0:4]")
         __xor__ = __rxor__ = __and__ = __or__ = __lshift__ = __rshift__ = __mul__ = refusal(
             "this is a pointer, not a word; take one from it with p[0] or p.read(u32)"
@@ -98,22 +93,23 @@ class Pointer:
 
     @property
     def _value_type(self) -> WordType:
-        return i32 if self.element is i16 else self.element
+        """The type that elements are read as. As in C, the narrow signed ones become `i32`."""
+        return i32 if self.element in (i8, i16) else self.element
 
     @property
     def _element_access(self) -> Access:
-        return Access(self.element.size, "native", aligned=True, signed=self.element is i16)
+        return Access(self.element.size, "native", aligned=True, signed=self.element in (i8, i16))
 
     def copy(self) -> Pointer:
-        """One that can move on while this one stays."""
+        """Returns a pointer to the same position, which advances independently of this one."""
         return Pointer(self.address, self.element)
 
     def view(self, element: WordType) -> Pointer:
-        """The same place as other elements. It must be aligned for them."""
+        """Returns a pointer to the same position with another element type, for which it must be aligned."""
         return Pointer(self.address, as_type(element, usize))
 
     def readonly(self) -> Pointer:
-        """So that one copy of a routine serves both kinds of pointer."""
+        """Returns a pointer to the same position that cannot write."""
         return Pointer(READONLY(self.address), self.element)
 
     @overload
@@ -123,12 +119,13 @@ class Pointer:
     def load(
         self, type: WordType, at: Word | int = 0, order: ByteOrder = "little", *, count: int | None = None
     ) -> Word | list[Word]:
-        """The word made of the bytes from `at` on, at any alignment; or a row of `count` such words."""
+        """Loads a word at the byte offset `at`, at any alignment. With `count`, loads a list of consecutive words."""
         if count is not None:
             return (self + at).read(type, order, count=count)
         return self._load(type, at, self._byte_access(type, order))
 
     def store(self, words: Word | Iterable[Word], at: Word | int = 0, order: ByteOrder = "little") -> None:
+        """Stores a word, or several in sequence, at the byte offset `at` and at any alignment."""
         if _is_row(words):
             (self + at).write(words, order)
         else:
@@ -140,18 +137,23 @@ class Pointer:
     @overload
     def read(self, type: WordType = u8, order: ByteOrder = "little", *, count: int) -> list[Word]: ...
     def read(self, type: WordType = u8, order: ByteOrder = "little", *, count: int | None = None) -> Word | list[Word]:
+        """Loads a word, or a list of `count` words, and advances the pointer past what it read."""
         if count is not None:
-            return [self.read(type, order) for _ in range(_row_length(count))]
+            if count.__index__() < 0:
+                raise SourceError(f"count is a number of words, not {count}")
+            return [self.read(type, order) for _ in range(count)]
         word = self.load(type, 0, order)
         self.skip(type.size)
         return word
 
     def write(self, words: Word | Iterable[Word], order: ByteOrder = "little") -> None:
+        """Stores a word, or several in sequence, and advances the pointer past what it wrote."""
         for word in map(as_word, words if _is_row(words) else [words]):
             self.store(word, 0, order)
             self.skip(word.type.size)
 
     def skip(self, distance: Word | int) -> None:
+        """Advances the pointer by `distance` elements."""
         self.address.set(self._at(distance))
 
     def _byte_access(self, type: WordType, order: ByteOrder) -> Access:
@@ -161,7 +163,7 @@ class Pointer:
             )
         if order not in ("little", "big"):
             raise SourceError(f"a byte order is 'little' or 'big', not {kind_of(order)}")
-        return Access(as_type(type, usize, i16).size, order, aligned=type.size == 1)
+        return Access(as_type(type, usize).size, order, aligned=type.size == 1)
 
     def _load(self, type: WordType, index: Word | int, access: Access) -> Word:
         return Word(type, current().load(type.ir, self._at(index), access))
@@ -173,25 +175,23 @@ class Pointer:
 
 
 def nowhere() -> Pointer:
-    """A null pointer, for a routine that will not write this time."""
+    """Returns a null pointer, to pass to a routine that will not use it in this call."""
     return Pointer(Word(WRITABLE, 0))
 
 
 def scratch(size: int) -> Pointer:
-    """`size` bytes on the stack. The assembly wipes them before it returns."""
+    """Returns a pointer to `size` uninitialised bytes on the stack. The assembly wipes them before it returns."""
     if not 1 <= size.__index__() <= _LARGEST_SCRATCH:
         raise SourceError(f"scratch() takes 1 to {_LARGEST_SCRATCH:,} bytes, not {size:,}")
     return Pointer(Word(WRITABLE, current().scratch(size)))
 
 
 class Table:
-    """Constants that a run-time word can index. The compiler chooses how to keep them."""
+    """An array of constants that a run-time word can index. The compiler chooses how to store or compute it."""
 
     def __init__(self, name: str, type: WordType, values: Iterable[int]) -> None:
         require_text(name, "a Table's first argument, its name,")
-        if not (name.isascii() and name.isidentifier()):
-            raise SourceError(f"a table's name becomes part of a C name, which {name!r} cannot")
-        self.type = as_type(type, usize, i16)
+        self.type = as_type(type, usize)
         words = [type.accept(value).value for value in values]
         entries = tuple(word for word in words if isinstance(word, int))
         if not entries or len(entries) < len(words):
@@ -204,7 +204,7 @@ class Table:
     def __getitem__(self, index: Word | int) -> Word:
         if isinstance(index, int) and index < 0:
             raise SourceError(f"index {index} is outside {self._table.name}, of {len(self)} entries")
-        return Word(self.type, current().lookup(self._table, _as_size(index)))
+        return Word(self.type, current().lookup(self._table, usize(index)))
 
     def __iter__(self) -> Iterator[Word]:
         return (Word(self.type, value) for value in self._table.values)

@@ -2,22 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from kernloom.errors import KernloomError, blamed
-from kernloom.settings import Choice, Setting
-from kernloom.spec.arguments import Argument, Buffer, Context, Creates, InContext, Length, Number, Reads, Tag
+from kernloom.base.errors import user_line
+from kernloom.base.settings import Choice, Setting
+from kernloom.spec.arguments import (
+    RESULT,
+    Argument,
+    Buffer,
+    ByValue,
+    Context,
+    Creates,
+    InContext,
+    Length,
+    Number,
+    Output,
+    Reads,
+    ResultBuffer,
+    Stream,
+    Tag,
+    WordBuffer,
+)
+from kernloom.spec.words import WordType
 
 Values = dict[str, bytes | int]
-# A reference ignores knobs, so that none can reach the expected results. A list does without required settings.
+# Why a spec is loaded. "reference" ignores knobs, so that none can affect the expected results, and "list" also
+# tolerates missing parameters.
 Purpose = Literal["compile", "reference", "list"]
-# How a call is streamed: for each length, the pieces that it is cut into. A tag's length has one.
+# How a call is streamed: the sizes of the pieces into which each length is cut. A tag's length is one piece.
 Pieces = dict[str, list[int]]
+
+
+def call_text(function: str, numbers: Mapping[str, int], label: str = "") -> str:
+    """Describes a call for a reader, as in `f(n=16) on reversed input`."""
+    arguments = ", ".join(f"{name}={value}" for name, value in numbers.items())
+    return f"{function}({arguments})" + (f" on {label} input" if label else "")
 
 
 class Streaming(NamedTuple):
@@ -35,7 +58,7 @@ class Streaming(NamedTuple):
 
     @property
     def truncations(self) -> dict[str, Number]:
-        """The numbers by which `finish` cuts a buffer short."""
+        """The arguments of `finish` that truncate a buffer, such as a tag's length."""
         return {name: kind for name, kind in self.finish.arguments.items() if isinstance(kind, Number)}
 
 
@@ -46,62 +69,101 @@ class Export:
     arguments: dict[str, Argument]
     returns_status: bool
     inverse_of: Export | None
-    makers: list[Export] = field(default_factory=list)  # of the contexts that it reads
-    streaming: Streaming | None = None
     is_secondary: bool = False  # compiled after the others, and left out of their flash
+    returns: WordType | None = None  # the word that it returns, in place of a status
+    makers: list[Export] = field(default_factory=list)  # the exports that create the contexts that it reads
+    streaming: Streaming | None = None
     vector_fields: dict[str, tuple[str, ...]] = field(default_factory=dict)
     vector_sections: tuple[str, ...] | None = None
+    mark: int = 0  # the value that marks its streams as live
+    has_added_status: bool = False  # it is a finish that returns a status only because streaming() says so
+    where: tuple[str, int] = field(default_factory=user_line)  # the line that declares it
 
     @property
-    def where(self) -> tuple[str, int]:
-        return self.function.__code__.co_filename, self.function.__code__.co_firstlineno
+    def must_be_checked(self) -> bool:
+        """Whether the spec itself declares a status, which a caller must not ignore."""
+        return self.returns_status and not self.has_added_status
 
-    @property
+    @cached_property
     def contexts(self) -> dict[str, InContext]:
         return {name: kind for name, kind in self.arguments.items() if isinstance(kind, InContext)}
 
     @property
+    def streams(self) -> dict[str, Stream]:
+        return {name: kind.context for name, kind in self.contexts.items() if isinstance(kind.context, Stream)}
+
+    @property
+    def limits(self) -> dict[str, int]:
+        return {name: kind.most for name, kind in self.arguments.items() if isinstance(kind, Length) and kind.most}
+
+    @property
     def stands_alone(self) -> bool:
-        """Whether it can be called without a stream that other calls have begun."""
+        """Whether the export can be called without a stream that earlier calls have started."""
         return all(isinstance(kind, Creates | Reads) for kind in self.contexts.values())
 
     @cached_property
     def data(self) -> dict[str, Buffer | Number | Length]:
-        """Its arguments, where those of a context's maker stand for the context. A case gives these."""
+        """The arguments and the result that a test case has. A context gives way to the arguments that create it."""
         kinds = [pair for export in (*self.makers, self) for pair in export.arguments.items()]
-        return {name: kind for name, kind in kinds if not isinstance(kind, InContext)}
+        data = {n: k.buffer if isinstance(k, ByValue) else k for n, k in kinds if not isinstance(k, InContext)}
+        return data | ({RESULT: ResultBuffer(1, element=self.returns)} if self.returns else {})
 
     @cached_property
     def buffers(self) -> dict[str, Buffer]:
         return {name: kind for name, kind in self.data.items() if isinstance(kind, Buffer)}
 
+    @cached_property
+    def words(self) -> dict[str, WordBuffer]:
+        """The buffers that stand for a word, which is taken or returned by value."""
+        return {name: kind for name, kind in self.data.items() if isinstance(kind, WordBuffer)}
+
     @property
+    def word_sizes(self) -> tuple[int, ...]:
+        """The bytes of each argument that is a word, and 0 for each of the others."""
+        return tuple(kind.type.size if isinstance(kind, ByValue) else 0 for kind in self.arguments.values())
+
+    @property
+    def inverted(self) -> dict[str, str]:
+        """Maps each output to the input as which an inverse takes it. A result falls back on the first such word."""
+        pairs = {n: kind.may_equal for n, kind in self.buffers.items() if isinstance(kind, Output) and kind.may_equal}
+        alike = [n for n, kind in self.arguments.items() if isinstance(kind, ByValue) and kind.type is self.returns]
+        return pairs or dict(zip([RESULT], alike, strict=False))
+
+    @cached_property
+    def scalars(self) -> dict[str, Number | Length]:
+        return {name: kind for name, kind in self.data.items() if not isinstance(kind, Buffer)}
+
+    @cached_property
     def numbers(self) -> list[str]:
-        return [name for name in self.data if name not in self.buffers]
+        return list(self.scalars)
+
+    @cached_property
+    def lengths(self) -> dict[str, Length]:
+        return {name: kind for name, kind in self.data.items() if isinstance(kind, Length)}
 
     def elements_in(self, length: str) -> int:
-        """For each count of that length, in its largest buffer."""
+        """Returns how many elements one unit of `length` stands for, in the largest buffer that it sizes."""
         return max((kind.unit for kind in self.buffers.values() if kind.length == length), default=1)
 
     def bytes_in(self, length: str) -> int:
         return max((kind.size({length: 1}) for kind in self.buffers.values() if kind.length == length), default=1)
 
-    @property
+    @cached_property
     def inputs(self) -> list[str]:
         return [name for name in self.data if name not in self.buffers or self.buffers[name].is_read]
 
-    @property
+    @cached_property
     def outputs(self) -> list[str]:
         return [name for name, kind in self.buffers.items() if kind.is_written]
 
-    @property
+    @cached_property
     def tag(self) -> str | None:
         return next((name for name, kind in self.buffers.items() if isinstance(kind, Tag)), None)
 
 
 @dataclass
 class Case:
-    """One call, and what it must give: the bytes of each buffer that it writes, and its status."""
+    """A test case: one call, with the expected status and the expected bytes of each buffer that it writes."""
 
     export: Export
     inputs: Values
@@ -109,18 +171,31 @@ class Case:
     status: int | None = None
     source: str = ""
     pieces: Pieces | None = None
-    right_tag: bytes | None = None  # if its own is forged
-    is_cut_short: bool = False  # where the tag follows the ciphertext, the two are given as shorter than a tag
-    where: tuple[str, int] = ("", 0)  # of a known answer
+    right_tag: bytes | None = None  # the correct tag, if the one in `inputs` is forged
+    is_cut_short: bool = False  # for an API that appends the tag: the input is shorter than a tag
+    where: tuple[str, int] = ("", 0)  # the line that declares it, if it is a known answer
+    prelude: tuple[Case, ...] | None = None  # calls that replace the stream's start, and leave it not live
+    totals: dict[str, int] = field(default_factory=dict)  # running totals to put into the stream before this call
 
     @property
     def numbers(self) -> dict[str, int]:
         return {name: value for name, value in self.inputs.items() if isinstance(value, int)}
 
     @property
+    def words(self) -> dict[str, int]:
+        """The value of each word that the call takes, and of the one that it must return."""
+        given = self.inputs | self.outputs if self.export.words else {}
+        return {
+            n: kind.number(data) for n, kind in self.export.words.items() if isinstance(data := given.get(n), bytes)
+        }
+
+    @property
     def has_bad_argument(self) -> bool:
-        kinds = self.export.data.items()
-        return any(isinstance(kind, Number | Length) and self.inputs[name] not in kind.valid for name, kind in kinds)
+        return any(self.inputs[name] not in kind.valid for name, kind in self.export.scalars.items())
+
+    @property
+    def title(self) -> str:
+        return call_text(self.export.name, self.numbers)
 
 
 @dataclass
@@ -133,12 +208,12 @@ class Benchmark:
 
 class Ebacs(NamedTuple):
     operation: Literal["aead", "hash", "auth"]
-    calls: tuple[Export, ...]  # the spec's own, on which the wrapper rests
-    fixed: Mapping[str, int]  # their numbers that the interface has no place for
-    functions: Mapping[str, Export]  # for each symbol, an export that says what it must give
+    calls: tuple[Export, ...]  # the spec's exports that the wrapper calls
+    fixed: Mapping[str, int]  # values for their numeric arguments that eBACS does not have
+    functions: Mapping[str, Export]  # for each eBACS symbol, an export that defines its expected behaviour
 
 
-Call = TypeVar("Call", Case, Benchmark)
+CaseOrBenchmark = TypeVar("CaseOrBenchmark", Case, Benchmark)
 
 
 @dataclass
@@ -147,11 +222,11 @@ class Spec:
     path: Path
     chosen: Mapping[str, Choice]
     purpose: Purpose
-    folder: Path  # where the path in a setting starts
+    folder: Path  # relative paths in settings start here
     description: str = ""
     sources: list[Path] = field(default_factory=list)  # the file, and the parts that it imports
     settings: dict[str, Setting] = field(default_factory=dict)
-    values: dict[str, Choice] = field(default_factory=dict)  # of the settings; a file's is its content
+    values: dict[str, Choice] = field(default_factory=dict)  # the settings' values; for a file, its content
     sizes: dict[str, int] = field(default_factory=dict)
     exports: dict[str, Export] = field(default_factory=dict)
     known_answers: list[Case] = field(default_factory=list)
@@ -161,14 +236,14 @@ class Spec:
     ebacs: Ebacs | None = None
 
     def primary(self) -> Spec:
-        """Without its secondary exports, and so without streams."""
+        """Returns the spec without its secondary exports, and therefore without streams."""
         exports: dict[str, Export] = {}
         for name, export in self.exports.items():
             if not export.is_secondary:
                 forward = export.inverse_of and exports.get(export.inverse_of.name, export.inverse_of)
                 exports[name] = replace(export, streaming=None, inverse_of=forward)
 
-        def kept(calls: list[Call]) -> list[Call]:
+        def kept(calls: list[CaseOrBenchmark]) -> list[CaseOrBenchmark]:
             return [replace(call, export=exports[call.export.name]) for call in calls if call.export.name in exports]
 
         calls = {name: kept(getattr(self, name)) for name in ("known_answers", "benchmarks", "workload")}
@@ -183,6 +258,10 @@ class Spec:
         return {name: context.size for name, context in self.contexts.items()}
 
     @property
+    def added_statuses(self) -> set[str]:
+        return {name for name, export in self.exports.items() if export.has_added_status}
+
+    @property
     def public_inputs(self) -> list[str]:
         buffers = [pair for export in self.exports.values() for pair in export.buffers.items()]
         return sorted({name.rstrip("_") for name, kind in buffers if kind.is_read and not kind.secret})
@@ -190,16 +269,3 @@ class Spec:
     @property
     def title(self) -> str:
         return self.description.partition("\n")[0].rstrip(".") or self.name
-
-
-@contextmanager
-def blaming_the_spec() -> Iterator[None]:
-    """Turn a Python error in a user's code into one message with their line."""
-    try:
-        yield
-    except KernloomError:
-        raise
-    except (Exception, SystemExit) as error:
-        if mistake := blamed(error):
-            raise mistake from error
-        raise

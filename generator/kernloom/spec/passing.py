@@ -1,20 +1,20 @@
-"""Takes a routine's arguments and results apart into words, and puts them together again."""
+"""Flattens a routine's arguments and results into words, and rebuilds them."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kernloom.errors import SourceError
+from kernloom.base.errors import SourceError
 from kernloom.ir.nodes import Node
-from kernloom.spec.memory import Pointer
+from kernloom.spec.memory import READONLY, WRITABLE, Pointer
 from kernloom.spec.words import Condition, State, Var, Word, WordType
 
 
 @dataclass(frozen=True)
 class Shape:
-    """All of a value that is known at generation time. A routine is compiled once for each shape."""
+    """The part of a value that is known at generation time. A routine is compiled once for each shape."""
 
     kind: type
     detail: Any = None
@@ -22,6 +22,15 @@ class Shape:
 
     def types(self) -> list[WordType]:
         return [self.detail] if self.kind in (Word, Var) else [t for p in self.parts for t in p.types()]
+
+    def retyped(self, types: Iterator[WordType]) -> Shape:
+        if self.kind in (Word, Var):
+            return Shape(self.kind, next(types))
+        return Shape(self.kind, self.detail, tuple(part.retyped(types) for part in self.parts))
+
+    def writable(self) -> Shape:
+        """Returns the same shape with no pointer read-only."""
+        return self.retyped(WRITABLE if type is READONLY else type for type in self.types())
 
     def build(self, nodes: Iterator[Any], name: str = "") -> Any:
         if self.kind in (Word, Var):
@@ -37,6 +46,12 @@ class Shape:
         if self.kind in (tuple, list):
             return self.kind(part.build(nodes, name and f"{name}{i}") for i, part in enumerate(self.parts))
         return self.detail
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    """Merges shapes that differ only in write access. A pointer is read-only if it is so in any of them."""
+    columns = zip(*(shape.types() for shape in shapes), strict=True)
+    return shapes[0].retyped(READONLY if READONLY in types else types[0] for types in columns)
 
 
 def flatten(value: Any) -> tuple[Shape, list[Word]]:

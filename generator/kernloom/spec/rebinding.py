@@ -6,15 +6,15 @@ new word is made: `a, b = b, a`, and a Python counter.
 
 from __future__ import annotations
 
-from kernloom.errors import SourceError, user_frames
+from kernloom.base.errors import SourceError, spec_frame
 from kernloom.spec.words import Word
 
 
 class Locals:
-    """The local names of the spec's innermost function, as they are now."""
+    """A snapshot of the local variables of the spec's innermost Python function."""
 
     def __init__(self) -> None:
-        self._frame = next(user_frames())
+        self._frame = spec_frame()
         self._values = dict(self._frame.f_locals)
 
     def _changes(self) -> list[tuple[str, object, object]]:

@@ -1,24 +1,21 @@
-"""Runs a spec on a few short inputs before any command relies on it.
+"""Runs a user's spec on a few short inputs before any command relies on it.
 
-What goes wrong here is the spec's own mistake, and gets its line. Later it would look like a wrong kernel.
+A failure here is the spec's own mistake, and is reported with its line. Later it would look like a wrong kernel.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from random import Random
-from typing import cast
 
-from kernloom.errors import BrokenPromise, SourceError, user_line
+from kernloom.base.errors import BrokenPromise, SourceError, user_line
+from kernloom.base.resources import SPECS
 from kernloom.ir.limits import Budget
 from kernloom.ir.nodes import Access, Function, Type, calls_in
-from kernloom.ir.ops import signed
-from kernloom.resources import SPECS
-from kernloom.spec.arguments import UNWRITTEN, Creates, Length, Number, Output
+from kernloom.spec.arguments import RESULT, UNWRITTEN, Creates, Length, Number, Output
 from kernloom.spec.cases import forged, in_two_pieces, inverse_case, random_case, random_inputs, typical_numbers
-from kernloom.spec.engine import Value, running
-from kernloom.spec.invocation import invoke
-from kernloom.spec.model import Case, Export, Spec, blaming_the_spec
+from kernloom.spec.engine import Value
+from kernloom.spec.model import Case, Export, Spec
 from kernloom.spec.reference import Reference
 from kernloom.spec.steps import memory_of, steps_of
 from kernloom.spec.tracer import trace
@@ -40,11 +37,8 @@ class _Outcome:
 
 class _Watched(Reference):
     def __init__(self, fill: bytes, outcome: _Outcome) -> None:
-        super().__init__()
-        self._fill, self._outcome = fill, outcome
-
-    def scratch(self, size: int) -> Value:
-        return self.allocate("the scratch buffer", self._fill * size)
+        super().__init__(fill)
+        self._outcome = outcome
 
     def load(self, type: Type, address: Word, access: Access) -> Value:
         value = super().load(type, address, access)
@@ -53,55 +47,49 @@ class _Watched(Reference):
 
 
 def _play(case: Case, fill: bytes = UNWRITTEN, in_place: bool = False) -> _Outcome:
-    """Memory that nothing has written yet holds `fill`."""
+    """Runs a case on the reference, with `fill` in all memory that nothing has written yet."""
     outcome, contexts = _Outcome(), dict[str, bytes]()
     for step in steps_of(case):
-        export, engine, places = step.export, _Watched(fill, outcome), dict[str, int]()
-        for name, data in memory_of(step, contexts, {}).items():
-            is_blank = isinstance(export.arguments[name], Output | Creates)
-            places[name] = engine.allocate(name, fill * len(data) if is_blank else data)
-        memory = {place: data for place, (_, data) in zip(places.values(), engine.buffers[1:], strict=True)}
+        export, memory, aliases = step.export, memory_of(step, contexts, {}), dict[str, str]()
         for name, kind in export.arguments.items():
+            if isinstance(kind, Output | Creates):
+                memory[name] = fill * len(memory[name])
             if in_place and isinstance(kind, Output) and kind.may_equal:
-                is_alike = len(memory[places[name]]) == len(memory[places[kind.may_equal]])
-                places[name] = places[kind.may_equal if is_alike else name]
-        with running(engine), blaming_the_spec():
-            status = invoke(export, [(step.numbers | places)[name] for name in export.arguments])
-            outcome.status = None if status is None else signed(cast(int, status.value), 32)
-        contexts |= {kind.context.name: bytes(memory[places[name]]) for name, kind in export.contexts.items()}
-        is_refused_finish = step is not case and step.status == -1
-        for name in (name for name in export.outputs if name in case.export.outputs and not is_refused_finish):
-            outcome.outputs[name] = outcome.outputs.get(name, b"") + memory[places[name]]
+                aliases[name] = kind.may_equal if len(memory[name]) == len(memory[kind.may_equal]) else name
+        after, outcome.status = _Watched(fill, outcome).run(step, memory, aliases)
+        contexts |= {kind.context.name: after[name] for name, kind in export.contexts.items()}
+        is_aside = step is not case and (step.status == -1 or export.returns)  # a refused finish, or a maker's word
+        for name in (name for name in export.outputs if name in case.export.outputs and not is_aside):
+            outcome.outputs[name] = outcome.outputs.get(name, b"") + after[name]
     return outcome
 
 
-def _call(case: Case) -> str:
-    return f"{case.export.name}({', '.join(f'{name}={number}' for name, number in case.numbers.items())})"
-
-
 def _hex(data: bytes) -> str:
-    return data[:96].hex() + "..." * (len(data) > 96)
+    return data[:96].hex() + ("..." if len(data) > 96 else "")
 
 
 def _expect(case: Case, promise: str, where: Where, in_place: bool = False) -> None:
     got = _play(case, in_place=in_place)
     if case.pieces is None and got.status != case.status:
-        raise BrokenPromise(f"{promise}: {_call(case)} returns {got.status}, not {case.status}", where)
+        raise BrokenPromise(f"{promise}: {case.title} returns {got.status}, not {case.status}", where)
     for name, data in got.outputs.items():
         if data != (expected := case.outputs[name][: len(data)]):
+            if name == RESULT:
+                numbers = map(case.export.words[name].number, (data, expected))
+                raise BrokenPromise("{}: {} returns {:#x}, not {:#x}".format(promise, case.title, *numbers), where)
             lines = f"  got      {_hex(data)}\n  expected {_hex(expected)}"
-            raise BrokenPromise(f"{promise}: {name.rstrip('_')} of {_call(case)} differs\n{lines}", where)
+            raise BrokenPromise(f"{promise}: {name.rstrip('_')} of {case.title} differs\n{lines}", where)
 
 
-def _settled(case: Case) -> Case:
-    """The case with its results, which must follow from its inputs alone."""
+def _with_results(case: Case) -> Case:
+    """Returns the case with its results, and fails if they depend on anything but its inputs."""
     export, first, second = case.export, _play(case), _play(case, _OTHER_FILL)
     for name, data in first.outputs.items():
         pairs = enumerate(zip(data, second.outputs[name], strict=True))
         blank = [at for at, pair in pairs if bytes(pair) == UNWRITTEN + _OTHER_FILL]
         if blank and first.loads == second.loads and not first.status:
             raise SourceError(
-                f"{_call(case)} leaves {len(blank)} of the {len(data)} bytes of {name} unwritten, from offset "
+                f"{case.title} leaves {len(blank)} of the {len(data)} bytes of {name} unwritten, from offset "
                 f"{blank[0]} on; write them all, or declare an InOut",
                 export.where,
             )
@@ -123,7 +111,7 @@ def _check_promises(case: Case, exports: list[Export]) -> None:
         _expect(forged(case, 0), "a wrong Tag must give -1 and zeroed outputs", export.where)
     for inverse in (other for other in exports if other.inverse_of is export):
         promise = f"{inverse.name} does not undo {export.name}"
-        if not any(isinstance(kind, Output) and kind.may_equal for kind in export.buffers.values()):
+        if not export.inverted:
             promise += " (may_equal pairs an output with the input that it must give back)"
         _expect(undoing := inverse_case(inverse, case), promise, inverse.where)
         _check_promises(undoing, exports)
@@ -143,7 +131,7 @@ def _is_short(export: Export, numbers: dict[str, int]) -> bool:
 
 
 def _count_calls(function: Function, counts: dict[Function, int]) -> int:
-    """With each loop taken once. Routines that each call the next twice would never finish."""
+    """Counts the calls that a function makes, with each loop taken once, and fails if they grow exponentially."""
     if function not in counts:
         budget, counts[function] = Budget(), 0
         for call in calls_in(function):
@@ -155,36 +143,36 @@ def _count_calls(function: Function, counts: dict[Function, int]) -> int:
 def rehearse(spec: Spec) -> None:
     for function in trace(spec):  # first, since it refuses a loop on a secret, which might run for hours
         _count_calls(function, {})
-    random, exports, settled = Random(0), list(spec.exports.values()), list[Case]()
+    random, exports, cases = Random(0), list(spec.exports.values()), list[Case]()
     for export in (export for export in exports if export.stands_alone and not export.inverse_of):
         for numbers in (typical_numbers(export, length) for length in _LENGTHS):
             if _is_short(export, numbers):
-                settled.append(_settled(Case(export, random_inputs(export, numbers, random))))
+                cases.append(_with_results(Case(export, random_inputs(export, numbers, random))))
         _check_range(export, typical_numbers(export, 1), random)
     for known in spec.known_answers:
         if _is_short(known.export, known.numbers):
             _expect(known, "the spec fails its own known answer", known.where)
-    for case in settled:
+    for case in cases:
         if not case.status:
             _check_promises(case, exports)
 
 
 def rehearse_in_full(spec: Spec, case: Case) -> None:
-    """For a case that a kernel fails. A long one took the shortcut, which does not see a spec leave its buffers."""
+    """Replays a case that a kernel fails, with the bounds checks that the fast reference skips for long inputs."""
     if not is_built_in(spec) and not case.has_bad_argument:
         _play(case)
 
 
 def is_built_in(spec: Spec) -> bool:
-    """The tests rehearse those, which saves every command the time."""
-    return spec.path.resolve().parent == SPECS
+    """Whether the spec ships with Kernloom. The tests rehearse those, so that commands need not."""
+    return SPECS in spec.path.resolve().parents
 
 
 _passed: set[tuple[object, ...]] = set()
 
 
 def rehearse_once(spec: Spec) -> None:
-    """A sweep loads one spec hundreds of times."""
+    """Rehearses a spec unless it is built in or has already passed, since a sweep loads it hundreds of times."""
     key = (*(path.read_bytes() for path in spec.sources), *spec.values.items())
     if key not in _passed and not is_built_in(spec):
         rehearse(spec)

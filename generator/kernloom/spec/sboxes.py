@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from kernloom.errors import SourceError
+from kernloom.base.errors import SourceError
 from kernloom.ir import nodes
 from kernloom.ir.nodes import U32, Node, Type
 from kernloom.ir.ops import BITWISE
-from kernloom.slicing.circuits import Circuit, Gate
-from kernloom.slicing.operations import cell_substitution, substitution
+from kernloom.ir.slicing.circuits import Circuit, Gate
+from kernloom.ir.slicing.operations import cell_substitution, substitution
 from kernloom.spec.bits import Bits, results_of, words_in
 from kernloom.spec.engine import Engine, Value, running
 from kernloom.spec.words import Word, kind_of, require_text, u32
 
 _MOST_BITS = 8
-Function = Callable[[list[Word]], Iterable[Word]]
+CircuitFunction = Callable[[list[Word]], Iterable[Word]]
 
 
 class _Recorder(Engine):
-    """Runs a supplied circuit, and keeps its gates."""
+    """The engine that runs a supplied circuit and records its gates."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class _Recorder(Engine):
     def lookup(self, table: nodes.Table, index: Word) -> Value:
         raise self._refuse()
 
-    def record(self, function: Function) -> Circuit:
+    def record(self, function: CircuitFunction) -> Circuit:
         with running(self):
             results = function([Word(u32, node) for node in self._signals])
             if not isinstance(results, Iterable) or isinstance(results, Word):
@@ -61,13 +61,13 @@ class _Recorder(Engine):
 
 
 class SBox:
-    """A table of 2 to 256 entries, which the kernel computes and never looks up.
+    """An S-box of 2 to 256 entries, which the kernel computes with logic gates and never looks up.
 
-    The compiler derives a circuit, unless it is given one: a function from a list of words to a list, the lowest bit
-    first. That is compared with the table on every input.
+    The compiler derives the gates, unless `circuit` supplies them: a function from a list of words to a list of words,
+    lowest bit first, that uses only `&`, `|`, `^` and `~`. It is checked against `values` on every input.
     """
 
-    def __init__(self, name: str, values: Iterable[int], circuit: Function | None = None) -> None:
+    def __init__(self, name: str, values: Iterable[int], circuit: CircuitFunction | None = None) -> None:
         require_text(name, "an SBox's first argument, its name,")
         entries = tuple(value.__index__() for value in values)
         if len(entries).bit_count() != 1 or not 2 <= len(entries) <= 1 << _MOST_BITS:
@@ -78,7 +78,7 @@ class SBox:
         self._table = nodes.Table(name, max(entries).bit_length() or 1, entries)
         self._circuit = None if circuit is None else self._proved(circuit)
 
-    def _proved(self, function: Function) -> Circuit:
+    def _proved(self, function: CircuitFunction) -> Circuit:
         name, outputs, entries = self._table.name, self._table.bits, self._table.values
         if not callable(function):
             raise SourceError(f"a circuit is a function from a list of words to a list, not {kind_of(function)}")
@@ -94,7 +94,7 @@ class SBox:
         return circuit
 
     def __call__(self, row: Word) -> Word:
-        """On each cell of some `Bits`. A cell has as many bits as an index of the table."""
+        """Substitutes each cell of a `Bits` word. A cell has as many bits as the S-box's input."""
         name, width = self._table.name, self._inputs
         if not (isinstance(row, Word) and isinstance(row.type, Bits)) or row.type.ir.bits % width:
             raise SourceError(f"{name} takes Bits whose length is a multiple of {width}, not {kind_of(row)}")
@@ -103,7 +103,7 @@ class SBox:
         return results_of(cell_substitution(self._table, self._circuit, row.type.ir.bits), [row], row.type)[0]
 
     def sliced(self, words: Iterable[Word]) -> list[Word]:
-        """On 32 columns at once. Word 0 holds the lowest bit of each, in the result too."""
+        """Substitutes 32 bitsliced values at once. Word i holds bit i of each value, in the result too."""
         row = words_in(words, "sliced()")
         if len(row) != self._inputs:
             raise SourceError(f"{self._table.name} takes {self._inputs} words, one for each bit, not {len(row)}")

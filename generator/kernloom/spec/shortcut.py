@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from kernloom.ir.limits import endless, most_turns
+from kernloom.ir.limits import endless, iteration_limit
 from kernloom.ir.nodes import Block, Branch, Call, Count, Function, Loop, Node, reachable
 from kernloom.ir.ops import MEANINGS, signed
 from kernloom.spec.model import Export
@@ -25,16 +25,16 @@ _BY_A_CONSTANT = {
 }
 
 
-def _turns(memory: bytearray, where: tuple[str, int], start: int, stop: int) -> range:
-    if stop - start > most_turns(len(memory)):
-        raise endless(most_turns(len(memory)), where)
+def _indices(memory: bytearray, where: tuple[str, int], start: int, stop: int) -> range:
+    if stop - start > iteration_limit(len(memory)):
+        raise endless(iteration_limit(len(memory)), where)
     return range(start, stop)
 
 
 class _Printer:
     def __init__(self) -> None:
         self.globals: dict[str, Any] = {"signed": signed, **{f"op_{op}": meaning for op, meaning in MEANINGS.items()}}
-        self.globals |= {"turns": _turns, "endless": endless, "most_turns": most_turns}
+        self.globals |= {"indices": _indices, "endless": endless, "iteration_limit": iteration_limit}
         self.scratch: dict[Any, int] = {}  # where each buffer lies, below the arguments
         self.scratch_size = 0
         self._names: dict[object, str] = {}
@@ -43,11 +43,11 @@ class _Printer:
         return self._names.setdefault(thing, f"v{len(self._names)}")
 
     def _text(self, node: Node) -> str:
-        if node.op == "scratch" and node.attr not in self.scratch:
+        if node.op != "scratch":
+            return str(node.attr) if node.is_floating else self.name(node)
+        if node.attr not in self.scratch:
             self.scratch[node.attr], self.scratch_size = self.scratch_size, self.scratch_size + node.attr.size
-        return (
-            str(self.scratch[node.attr] if node.op == "scratch" else node.attr) if node.is_floating else self.name(node)
-        )
+        return str(self.scratch[node.attr])
 
     def _list(self, nodes: Iterable[Node]) -> str:
         return "(" + "".join(f"{self._text(node)}, " for node in nodes) + ")"
@@ -87,21 +87,17 @@ class _Printer:
                     yield from (f"if {self._text(s.condition)}:", *self._indented(s.then, s.results))
                     yield from ("else:", *self._indented(s.otherwise, s.results))
                 case Loop():
-                    yield from (
-                        f"{self._list(s.carried)} = {self._list(s.initial)}",
-                        "for _ in range(most_turns(len(memory))):",
-                    )
+                    yield f"{self._list(s.carried)} = {self._list(s.initial)}"
+                    yield "for _ in range(iteration_limit(len(memory))):"
                     yield from (*self._indented(s.head, s.results), f" if not {self._text(s.condition)}: break")
                     yield from self._indented(s.tail, s.carried)
-                    yield f"else: raise endless(most_turns(len(memory)), {s.origin.where!r})"
+                    yield f"else: raise endless(iteration_limit(len(memory)), {s.origin.where!r})"
                 case Count():
                     yield f"{self._list(s.carried)} = {self._list(s.initial)}"
                     bounds = self._list([s.start, s.stop])
-                    yield f"for {self.name(s.index)} in turns(memory, {s.origin.where!r}, *{bounds}):"
-                    yield from (
-                        *self._indented(s.body, s.carried),
-                        f"{self._list(s.results)} = {self._list(s.carried)}",
-                    )
+                    yield f"for {self.name(s.index)} in indices(memory, {s.origin.where!r}, *{bounds}):"
+                    yield from self._indented(s.body, s.carried)
+                    yield f"{self._list(s.results)} = {self._list(s.carried)}"
 
     def function(self, function: Function) -> Iterator[str]:
         yield f"def {self.name(function)}(memory, {self._list(function.params)[1:]}:"
@@ -110,7 +106,7 @@ class _Printer:
 
 @lru_cache(maxsize=64)
 def shortcut(export: Export) -> tuple[Callable[..., tuple[int, ...]], int]:
-    """A function of a bytearray and the argument words, and how much of the array's start it keeps for itself."""
+    """Returns the export as a function of memory and arguments, and the scratch bytes that it needs at address 0."""
     printer, traced = _Printer(), Tracer({}).export(export)
     source = "\n".join(line for function in reachable([traced]) for line in printer.function(function))
     exec(source, printer.globals)

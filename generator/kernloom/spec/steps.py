@@ -1,27 +1,27 @@
-"""The calls that make up one case: first those that fill its contexts, then itself, whole or streamed."""
+"""Splits a case into calls: first those that fill its contexts, and then its own, whole or streamed."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from kernloom.spec.arguments import UNWRITTEN, Buffer, Creates, InContext, Number
+from kernloom.spec.arguments import UNWRITTEN, Buffer, Creates, InContext, Number, Stream
 from kernloom.spec.model import Case, Export, Pieces, Streaming, Values
 
 
-def _share(part: Export, case: Case, numbers: Mapping[str, int], starts: Mapping[str, int]) -> Case:
-    """One call of a stream. Each of its buffers starts where the earlier pieces of that length ended."""
+def _share(part: Export, case: Case, numbers: dict[str, int], starts: dict[str, int]) -> Case:
+    """Returns one call of a stream. Each of its buffers starts where the earlier pieces of that length ended."""
     step = Case(part, dict(numbers), status=0 if part.returns_status else None)
     for name, kind in part.buffers.items():
-        start = kind.size(dict(starts)) if kind.length in starts else 0
+        start = kind.size(starts) if kind.length in starts else 0
         for source, target in ((case.inputs, step.inputs), (case.outputs, step.outputs)):
             if isinstance(data := source.get(name), bytes):
-                target[name] = data[start:][: kind.size(step.numbers)]
+                target[name] = data[start : start + kind.size(numbers)]
     return step
 
 
 def _refusals(finish: Case, truncations: Mapping[str, Number]) -> Iterator[Case]:
-    """A bad tag length must leave the stream as it is."""
+    """Yields calls of `finish` with an invalid tag length, which must leave the stream as it is."""
     export = finish.export
     for name, number in truncations.items():
         numbers = finish.numbers | {name: number.invalid[finish.numbers[name] % len(number.invalid)]}
@@ -31,7 +31,7 @@ def _refusals(finish: Case, truncations: Mapping[str, Number]) -> Iterator[Case]
 
 
 def _streamed(case: Case, stream: Streaming, pieces: Pieces) -> Iterator[Case]:
-    """A `finish` that takes one of the lengths gets its last piece."""
+    """Yields the calls of a stream. If `finish` takes one of the lengths, it gets the last piece of that."""
     yield Case(stream.start, case.inputs, status=0 if stream.start.returns_status else None)
     last = {name: pieces[name][-1] if name in pieces else case.numbers[name] for name in stream.finish.numbers}
     for update, name in zip(stream.updates, stream.lengths, strict=True):
@@ -42,20 +42,38 @@ def _streamed(case: Case, stream: Streaming, pieces: Pieces) -> Iterator[Case]:
     yield replace(finish, status=case.status) if finish.export.tag else finish
 
 
+def as_refused(step: Case) -> Case:
+    """Returns the same call on a stream that is not live."""
+    if step.has_bad_argument:
+        return step
+    zeros = {name: bytes(len(data)) for name, data in step.outputs.items()}
+    return replace(step, outputs=zeros, status=-1 if step.export.returns_status else None)
+
+
 def steps_of(case: Case) -> list[Case]:
+    """Returns each call of a case as a case of its own."""
     stream = case.export.streaming
     steps = list(_streamed(case, stream, case.pieces)) if stream and case.pieces is not None else [case]
+    if case.prelude is not None:
+        return [*case.prelude, *map(as_refused, steps if case.pieces is None else steps[1:])]
     return [Case(maker, case.inputs) for maker in steps[0].export.makers] + steps
 
 
 def memory_of(step: Case, contexts: Mapping[str, bytes], sizes: Mapping[str, int]) -> dict[str, bytes]:
-    """What each pointer argument points to before the call. `sizes` overrides those of contexts, as knobs may."""
+    """Returns what each pointer argument points to before a call. `sizes` overrides the sizes of contexts."""
     memory = {}
     for name, kind in step.export.arguments.items():
-        if isinstance(kind, Creates):
-            memory[name] = UNWRITTEN * sizes.get(kind.context.name, kind.context.size)
-        elif isinstance(kind, InContext):
-            memory[name] = contexts[kind.context.name]
+        if isinstance(kind, InContext):
+            context, size = kind.context, sizes.get(kind.context.name, kind.context.size)
+            if isinstance(kind, Creates):
+                # A start that is refused meets the stream that was there before, which it must not leave live.
+                memory[name] = (contexts.get(context.name) if step.status else None) or UNWRITTEN * size
+            else:
+                memory[name] = contexts.get(context.name, bytes(size))
+            if isinstance(context, Stream):
+                for length, total in step.totals.items():
+                    at = 4 * context.total_at(length)
+                    memory[name] = memory[name][:at] + total.to_bytes(8, "little") + memory[name][at + 8 :]
         elif isinstance(kind, Buffer):
             data = step.inputs.get(name) if kind.is_read else None
             memory[name] = data if isinstance(data, bytes) else UNWRITTEN * kind.size(step.numbers)

@@ -1,26 +1,28 @@
-"""Runs a spec on nodes, which records it in the intermediate form."""
+"""Runs a spec on IR nodes instead of integers, and so records it as IR."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from kernloom.errors import SourceError, user_frames, user_line
+from kernloom.base.errors import SourceError, spec_frame, user_line
 from kernloom.ir import nodes
 from kernloom.ir.builder import Builder
 from kernloom.ir.limits import Budget
-from kernloom.ir.nodes import Access, Block, Count, Function, Loop, Node, Origin, Scratch, Table, Type
+from kernloom.ir.merging import merge_copies
+from kernloom.ir.nodes import Access, Block, Count, Extent, Function, Loop, Node, Origin, Scratch, Table, Type
 from kernloom.ir.secrecy import refuse_secret_control
-from kernloom.slicing.layouts import choose_cells
-from kernloom.spec.arguments import Buffer, InContext
+from kernloom.ir.slicing.layouts import choose_cells
+from kernloom.spec.arguments import Argument, Buffer, ByValue, InContext, Output
+from kernloom.spec.bits import check_row_operation, refuse_layouts_in_buffers
 from kernloom.spec.engine import Engine, Routine, Scope, Value, running
 from kernloom.spec.invocation import invoke, type_of
-from kernloom.spec.model import Export, Spec, blaming_the_spec
-from kernloom.spec.passing import Shape, flatten
+from kernloom.spec.model import Export, Spec
+from kernloom.spec.passing import Shape, common_shape, flatten
 from kernloom.spec.rebinding import Locals
-from kernloom.spec.rows import check_row_operation, refuse_layouts_in_buffers
 from kernloom.spec.words import Condition, Var, Word, usize
 
 T = TypeVar("T")
@@ -29,7 +31,7 @@ T = TypeVar("T")
 @dataclass
 class Traced:
     function: Function
-    changed: list[int]  # which of the flattened arguments it hands back, before its own results
+    changed: list[int]  # the positions of the flattened arguments that it changes, and returns before its results
     returns: Shape
 
 
@@ -48,8 +50,24 @@ def _require_same_words(function: Function) -> None:
             raise SourceError(f"a stand-in for {name} must {verb} {words} registers, not {len(registers)}", code.where)
 
 
+def _extent_of(kind: Buffer | InContext, names: list[str]) -> Extent:
+    if isinstance(kind, InContext):
+        return Extent(kind.context.size)
+    length = names.index(kind.length) if isinstance(kind.length, str) else None
+    return Extent(kind.size(dict.fromkeys(names, 1)), length)
+
+
+def _overlaps(kinds: Mapping[str, Argument]) -> dict[int, int]:
+    """Maps each output to the input that it may equal, and each context to the first, since two may be the same."""
+    contexts = [i for i, kind in enumerate(kinds.values()) if isinstance(kind, InContext)]
+    inputs = {i: kind.may_equal for i, kind in enumerate(kinds.values()) if isinstance(kind, Output)}
+    return {i: list(kinds).index(name) for i, name in inputs.items() if name} | dict.fromkeys(
+        contexts, min(contexts, default=0)
+    )
+
+
 class Tracer(Engine):
-    """Records one function."""
+    """The engine that records one function."""
 
     def __init__(self, routines: Routines, budget: Budget | None = None) -> None:
         super().__init__()
@@ -68,7 +86,7 @@ class Tracer(Engine):
 
     def operation(self, op: str, operands: tuple[Word, ...], type: Type, attr: Any = None) -> Value:
         check_row_operation(op, operands, type)
-        if type == nodes.U64:  # it will be split in two, and waiting for that would make a refusal slow
+        if type == nodes.U64:  # count both halves now, so that an oversized spec fails early
             self._budget.spend(user_line)
         return self.b.op(op, *map(self._node, operands), type=type, attr=attr)
 
@@ -94,8 +112,8 @@ class Tracer(Engine):
         self._name_locals()
 
     def _name_locals(self) -> None:
-        """Carry the spec's own names into the generated code."""
-        for name, word in next(user_frames()).f_locals.items():
+        """Names values after the spec's Python variables, for the generated code."""
+        for name, word in spec_frame().f_locals.items():
             if isinstance(word, Word) and word.scope.is_open and name.isascii():
                 node = word.value
                 if isinstance(node, Node) and not node.is_floating:
@@ -107,13 +125,9 @@ class Tracer(Engine):
         self._scopes.append(self.scope)
         return self.scope
 
-    def _require_innermost(self, scope: Scope) -> None:
-        if self.scope is not scope:
-            raise SourceError("`break` and `return` cannot leave a run-time loop or branch", self.scope.where)
-
     def _close(self, scope: Scope) -> tuple[Block, dict[Var, Node]]:
-        """End a scope, undo what it did to outer variables, and return their values at its end."""
-        self._require_innermost(scope)
+        """Ends a scope and undoes its changes to outer variables. Returns its block and their final values."""
+        self.require_innermost(scope)
         self._name_locals()
         final = {variable: self._node(variable) for variable in scope.values_on_entry}
         for variable, value in scope.values_on_entry.items():
@@ -139,12 +153,14 @@ class Tracer(Engine):
             block.yields = [final.get(variable) or self._node(variable) for variable in variables]
         self._assign(variables, self._builder.join(flag, arms[0][0], arms[1][0], origin))
 
-    def _turns(self, begin: Callable[[], T]) -> Generator[T, None, tuple[list[Var], list[Node], list[Node], Block]]:
-        """Trace a loop body until it is known which variables it changes, and at least twice: the second
-        turn exposes what a Python name tries to carry. Returns the variables, their initial values, the
-        values that stand for them in a turn, and the body."""
+    def _loop(self, begin: Callable[[], T]) -> Generator[T, None, tuple[list[Var], list[Node], list[Node], Block]]:
+        """Returns the variables that a loop carries, their initial values, their values on entry, and its body.
+
+        The body is traced until the set of variables is stable, and at least twice: the second time exposes a plain
+        Python name that tries to carry a value.
+        """
         variables: list[Var] = []
-        before, after_last_turn = Locals(), None
+        before, after_previous = Locals(), None
         while True:
             initial = [self._node(variable) for variable in variables]
             carried = [self.b.input(variable.type.ir, variable.name) for variable in variables]
@@ -153,12 +169,12 @@ class Tracer(Engine):
             yield begin()
             body, final = self._close(scope)
             before.refuse_rebound_words(scope.where)
-            if after_last_turn:
-                after_last_turn.refuse_changed_numbers(scope.where)
+            if after_previous:
+                after_previous.refuse_changed_numbers(scope.where)
                 if len(final) == len(variables):
                     body.yields = list(final.values())
                     return variables, initial, carried, body
-            variables, after_last_turn = list(final), Locals()
+            variables, after_previous = list(final), Locals()
 
     def loop_while(self, condition: Callable[[], Condition]) -> Iterator[None]:
         origin = self.b.origin
@@ -167,7 +183,7 @@ class Tracer(Engine):
         def test() -> None:
             tests.append((self._node(condition().flag), self._builder.position))
 
-        variables, initial, carried, tail = yield from self._turns(test)
+        variables, initial, carried, tail = yield from self._loop(test)
         flag, split = tests[-1]
         head, tail.statements = Block(tail.statements[:split], list(carried)), tail.statements[split:]
         if any(not isinstance(s, Node) or s.op == "store" for s in head.statements):
@@ -179,7 +195,7 @@ class Tracer(Engine):
     def count(self, start: Word, stop: Word, unroll: int, interleave: int) -> Iterator[Word]:
         bounds, origin = (self._node(start), self._node(stop)), self.b.origin
         index = self.b.input(nodes.SIZE)
-        variables, initial, carried, body = yield from self._turns(lambda: Word(usize, index))
+        variables, initial, carried, body = yield from self._loop(lambda: Word(usize, index))
         results = self._builder.inputs_like(carried)
         fields = (index, *bounds, initial, carried, body, results, origin)
         self._builder.append(Count(*fields, unroll=unroll, interleave=interleave))
@@ -210,7 +226,7 @@ class Tracer(Engine):
             remaining, names = iter(params), inspect.signature(function).parameters
             arguments = [part.build(remaining, name.strip("_")) for part, name in zip(shape.parts, names)]  # noqa: B905
             returns, results = flatten(function(*arguments))
-            self._require_innermost(self._scopes[0])
+            self.require_innermost(self._scopes[0])
             final = [self._node(word) for word in flatten(arguments)[1]]
             changed = [position for position, node in enumerate(final) if node is not params[position]]
             body = self._builder.close([*(final[i] for i in changed), *map(self._node, results)])
@@ -223,30 +239,39 @@ class Tracer(Engine):
     def export(self, export: Export) -> Function:
         kinds = export.arguments
         params = [self._builder.input(type_of(kind).ir, name.rstrip("_")) for name, kind in kinds.items()]
-        with running(self), blaming_the_spec():
-            try:
-                status = invoke(export, params)
-            except SourceError as error:
-                if (error.file, error.line) == export.where:  # an early `return` is the better explanation
-                    self._require_innermost(self._scopes[0])
-                raise
-            self._require_innermost(self._scopes[0])
-            body = self._builder.close([] if status is None else [self._node(status)])
-        secrets = {i for i, kind in enumerate(kinds.values()) if isinstance(kind, Buffer | InContext) and kind.secret}
-        words = {
-            i
-            for i, kind in enumerate(kinds.values())
-            if isinstance(kind, Buffer | InContext) and kind.element.size >= 4
-        }
+        returned = invoke(self, export, params)
+        body = self._builder.close([] if returned is None else [self._node(returned)])
+        words = {i: kind for i, kind in enumerate(kinds.values()) if isinstance(kind, ByValue)}
+        pointers = {i: kind for i, kind in enumerate(kinds.values()) if isinstance(kind, Buffer | InContext)}
         return Function(
             export.name,
             params,
             body,
             exported=True,
             is_secondary=export.is_secondary,
-            secret_params=frozenset(secrets),
-            aligned_params=frozenset(words),
+            secret_params=frozenset(i for i, kind in (pointers | words).items() if kind.secret),
+            aligned_params=frozenset(i for i, kind in pointers.items() if kind.element.size >= 4),
+            may_equal=_overlaps(kinds),
+            extents={i: _extent_of(kind, list(kinds)) for i, kind in pointers.items()},
+            word_sizes=export.word_sizes,
+            result_size=export.returns.size if export.returns else 0,
         )
+
+
+def _redundant_copies(routines: Routines, budget: Budget) -> dict[Function, Function]:
+    """Maps each copy of a routine to one that could serve its callers too, since it never writes where they allow it.
+
+    If the copies have different read-only pointers, that one is traced now.
+    """
+    while True:
+        groups = defaultdict[tuple[Routine, Shape], list[Shape]](list)
+        for declared, shape in routines:
+            groups[declared, shape.writable()].append(shape)
+        kept = {(r, shape): (r, common_shape(shapes)) for (r, _), shapes in groups.items() for shape in shapes}
+        if not (missing := next((key for key in kept.values() if key not in routines), None)):
+            functions = {key: traced.function for key, traced in routines.items() if traced}
+            return {functions[key]: functions[common] for key, common in kept.items() if key != common}
+        routines[missing] = Tracer(routines, budget)._routine(*missing)
 
 
 def trace(spec: Spec, routines: Routines | None = None) -> list[Function]:
@@ -255,5 +280,6 @@ def trace(spec: Spec, routines: Routines | None = None) -> list[Function]:
     refuse_secret_control(exports)
     params = (zip(f.params, spec.exports[f.name].arguments.values(), strict=True) for f in exports)
     refuse_layouts_in_buffers(exports, (param for pairs in params for param, kind in pairs if isinstance(kind, Buffer)))
+    merge_copies(exports, _redundant_copies(routines, budget))
     choose_cells(exports)
     return exports

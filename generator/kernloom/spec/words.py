@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
 
-from kernloom.errors import SourceError
+from kernloom.base.errors import SourceError
 from kernloom.ir import nodes
 from kernloom.ir.nodes import Node, Type
 from kernloom.ir.ops import COMPARISONS, MEANINGS, OPPOSITES, signed
@@ -16,7 +17,7 @@ _TOP_LEVEL = current().scope
 
 
 def kind_of(thing: object) -> str:
-    """For a message that says what was given instead."""
+    """Describes a value for an error message, as in "a u32 word" or "the int 5"."""
     return f"a {thing.type} word" if isinstance(thing, Word) else f"the {type(thing).__name__} {thing!r:.40}"
 
 
@@ -27,7 +28,7 @@ def require_text(text: object, what: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class WordType:
-    """Call it to make a constant, or to convert a word of another type."""
+    """The type of a word, such as `u32`. `u32(5)` makes a constant, and `u32(word)` converts from another type."""
 
     name: str
     ir: Type
@@ -36,13 +37,12 @@ class WordType:
     def __repr__(self) -> str:
         return self.name
 
-    @property
+    @cached_property
     def size(self) -> int:
+        """The size of a word of this type, in bytes."""
         return self.ir.bits // 8
 
     def __call__(self, source: Word | int) -> Word:
-        if self is i16:
-            raise SourceError("i16 is only a type of elements; they are read and written as i32")
         if not isinstance(source, Word):
             return self.accept(source)
         value, extends = source.value, source.type.signed
@@ -52,13 +52,13 @@ class WordType:
         return Word(self, current().operation("convert", (source,), self.ir, extends))
 
     def accept(self, operand: Word | int) -> Word:
-        """`operand` as a word of this type. Only a Python integer adapts."""
+        """Returns `operand` as a word of this type. A Python int is converted; a word of another type is an error."""
         if isinstance(operand, Word):
             if operand.type is not self:
-                raise SourceError(f"{self} meets {operand.type}; convert one, as in {self}(word)")
+                raise SourceError(f"cannot combine {self} with {operand.type}; convert one, as in {self}(word)")
             return operand
         if not isinstance(operand, int):
-            hint = f"; write select(condition, {self}(1), 0)" * isinstance(operand, Condition)
+            hint = f"; write select(condition, {self}(1), 0)" if isinstance(operand, Condition) else ""
             raise SourceError(f"expected a {self} or an int, not {type(operand).__name__}{hint}")
         if operand >> self.ir.bits not in (0, -1):
             raise SourceError(f"{operand:#x} does not fit in a {self}")
@@ -66,8 +66,7 @@ class WordType:
 
 
 u8, u16, u32, u64 = (WordType(f"u{t.bits}", t) for t in (nodes.U8, nodes.U16, nodes.U32, nodes.U64))
-i32 = WordType("i32", nodes.U32, signed=True)
-i16 = WordType("i16", nodes.U16, signed=True)  # for elements only: as in C, they are read as i32
+i8, i16, i32, i64 = (WordType(f"i{t.bits}", t, signed=True) for t in (nodes.U8, nodes.U16, nodes.U32, nodes.U64))
 usize = WordType("usize", nodes.SIZE)
 FLAG = WordType("condition", nodes.FLAG)
 
@@ -75,10 +74,8 @@ FLAG = WordType("condition", nodes.FLAG)
 def as_type(type: object, *refused: WordType) -> WordType:
     if not isinstance(type, WordType):
         raise SourceError(f"expected a type of word such as u32, not {kind_of(type)}")
-    if type is usize and type in refused:
-        raise SourceError("a usize has no fixed size in memory; use u32 or u64")
     if type in refused:
-        raise SourceError(f"{type} is only for the elements of a buffer; use u16 or i32")
+        raise SourceError("a usize has no fixed size in memory; use u32 or u64")
     return type
 
 
@@ -89,7 +86,7 @@ def as_word(word: object) -> Word:
 
 
 def refusal(message: str) -> Callable[..., Any]:
-    """A method for something that Python allows and a kernel cannot do."""
+    """Returns a method that raises `message`, for an operator that a kernel does not support."""
 
     def method(*operands: object) -> NoReturn:
         raise SourceError(message)
@@ -105,17 +102,26 @@ def apply(op: str, type: WordType, *operands: Word) -> Value:
     return MEANINGS[op](type.ir.bits, *values)
 
 
-def _binary(op: str, reflected: bool = False) -> Callable[[Word, Word | int], Word]:
+def _binary(op: str) -> Callable[[Word, Word | int], Word]:
+    meaning = MEANINGS[op]
+
     def method(self: Word, other: Word | int) -> Word:
         type = self.type
-        other = type.accept(other)
-        return Word(type, apply(op, type, other, self) if reflected else apply(op, type, self, other))
+        if not isinstance(other, Word) or other.type is not type:
+            other = type.accept(other)
+        a, b = self.value, other.value
+        if a.__class__ is int is b.__class__:  # the reference spends most of its time here
+            return Word(type, meaning(type.ir.bits, a, b))
+        return Word(type, current().operation(op, (self, other), type.ir))
 
     return method
 
 
 class Word:
-    """An immutable value. Arithmetic wraps around, and both operands must have one type."""
+    """An immutable fixed-width value, with `& | ^ ~ + - * << >>` and comparisons. `//` and `%` take a power of two.
+
+    Arithmetic wraps around. Both operands must have the same type, and a Python int takes the type of the other.
+    """
 
     __slots__ = ("_value", "scope", "type")
 
@@ -126,7 +132,7 @@ class Word:
     def value(self) -> Value:
         if not self.scope.is_open:
             raise SourceError(
-                "this word was made in another routine, another turn of a run-time loop, or a block that "
+                "this word was made in another routine, another iteration of a run-time loop, or a block that "
                 "has ended; a Python name carries nothing across those, so use a Var or an argument"
             )
         return self._value
@@ -136,7 +142,10 @@ class Word:
     __xor__ = __rxor__ = _binary("xor")
     __add__ = __radd__ = _binary("add")
     __mul__ = __rmul__ = _binary("mul")
-    __sub__, __rsub__ = _binary("sub"), _binary("sub", reflected=True)
+    __sub__ = _binary("sub")
+
+    def __rsub__(self, other: int) -> Word:
+        return self.type.accept(other) - self
 
     def __invert__(self) -> Word:
         return Word(self.type, apply("not", self.type, self))
@@ -160,12 +169,15 @@ class Word:
         return self._shift("sar" if self.type.signed else "shr", distance)
 
     def ror(self, distance: Word | int) -> Word:
+        """Rotates right. The distance counts modulo the width."""
         return self._shift("ror", distance % self.type.ir.bits if isinstance(distance, int) else distance)
 
     def rol(self, distance: Word | int) -> Word:
+        """Rotates left. The distance counts modulo the width."""
         return self.ror(-distance)
 
     def swap_bytes(self) -> Word:
+        """Reverses the byte order of a `u32`."""
         return Word(u32, apply("bswap", u32, u32.accept(self)))
 
     def _divisor(self, divisor: object) -> int:
@@ -179,7 +191,7 @@ class Word:
     def __mod__(self, divisor: int) -> Word:
         return self & self._divisor(divisor) - 1
 
-    if not TYPE_CHECKING:  # which must go on finding these mistakes
+    if not TYPE_CHECKING:  # hidden from type checkers, so that they still report these mistakes
         __truediv__ = __rtruediv__ = refusal("words have no `/`; `//` divides by a power of two")
         __rfloordiv__ = __rmod__ = refusal("a run-time word cannot be a divisor")
         __rlshift__ = __rrshift__ = refusal("give the number that is shifted a width, as in u32(1) << distance")
@@ -224,11 +236,12 @@ class Word:
         return format(self._value, style) if style and isinstance(self._value, int) else repr(self)
 
     def frozen(self) -> Word:
+        """Returns the current value as a plain word, which later changes to a `Var` do not affect."""
         return Word(self.type, self.value)
 
 
 class Condition:
-    """The outcome of a comparison. `~` negates it; `&` and `|` evaluate both sides."""
+    """The result of comparing words. `~` negates it, and `&` and `|` combine two without short-circuiting."""
 
     def __init__(self, op: str, left: Word, right: Word) -> None:
         self._op, self._left, self._right = op, left.frozen(), right.frozen()
@@ -260,7 +273,7 @@ def as_condition(condition: object) -> Condition:
 
 
 def select(condition: Condition, yes: Word | int, no: Word | int) -> Word:
-    """`yes` if the condition holds, else `no`, without a branch."""
+    """Returns `yes` if the condition holds and otherwise `no`, without a branch. The condition may be secret."""
     model = yes if isinstance(yes, Word) else no
     if not isinstance(model, Word):
         raise SourceError("select() needs a word to take its type from; write one choice as u32(...)")
@@ -273,24 +286,24 @@ def reveal(secret: Condition) -> Condition: ...
 @overload
 def reveal(secret: Word) -> Word: ...
 def reveal(secret: Condition | Word) -> Condition | Word:
-    """Declare a condition or a word public, so that a branch or an address may depend on it."""
+    """Declares a condition or a word public, so that a branch or an address may depend on it."""
     if isinstance(secret, Word):
         return Word(secret.type, apply("reveal", secret.type, secret))
     return reveal(select(secret, u32(1), 0)) != 0
 
 
 def zip_bits(even: Word | int, odd: Word | int) -> Word:
-    """The u64 whose even and odd bits are those of two u32. Under `layout=interleaved` this costs nothing."""
+    """Interleaves two `u32` into the even and the odd bits of a `u64`. This is free under `layout=interleaved`."""
     return Word(u64, apply("zip", u64, u32.accept(even), u32.accept(odd)))
 
 
 def unzip_bits(word: Word) -> tuple[Word, Word]:
-    """The even and the odd bits of a u64."""
+    """Returns the even and the odd bits of a `u64` as two `u32`. This is free under `layout=interleaved`."""
     return Word(u32, apply("evens", u32, u64.accept(word))), Word(u32, apply("odds", u32, word))
 
 
 def carryless_product(a: Word | int, b: Word | int) -> Word:
-    """The u64 product of two u32 as polynomials over GF(2), in constant time on every core."""
+    """Multiplies two `u32` as polynomials over GF(2) into a `u64`, in constant time on every core."""
     return Word(u64, apply("clmul", u64, u32.accept(a), u32.accept(b)))
 
 
@@ -299,7 +312,10 @@ def _in_place(operator: Callable[[Word, Any], Word]) -> Callable[[Var, Word | in
 
 
 class Var(Word):
-    """A word that can change, and so can carry a value through run-time loops and branches."""
+    """A mutable word, which can carry a value through run-time loops and branches: `total = Var(u32(0), "total")`.
+
+    Change it with `set()` or an operator such as `+=`; a plain `=` would only rebind the Python name.
+    """
 
     __slots__ = ("name",)
 
@@ -329,7 +345,10 @@ class Var(Word):
 
 
 class State:
-    """A row of variables, named `name0`, `name1` and so on. It lives in registers as far as they go."""
+    """A fixed-length list of variables, kept in registers as far as possible and named `name0`, `name1` and so on.
+
+    Index or slice it with Python ints: `S[2] ^= c`, `a, b = S`, `S[0:2] = words`.
+    """
 
     def __init__(self, name: str, words: Iterable[Word]) -> None:
         require_text(name, "a State's first argument, its name,")
@@ -337,7 +356,7 @@ class State:
         self.cells = [Var(as_word(word), f"{name}{position}") for position, word in enumerate(words)]
 
     def _cell(self, position: int) -> Var:
-        if not -len(self) <= position.__index__() < len(self):
+        if not -len(self.cells) <= position.__index__() < len(self.cells):
             raise SourceError(f"index {position} is outside {self.name}, of {len(self)} words")
         return self.cells[position]
 
@@ -374,14 +393,15 @@ class State:
             cell.set(word)
 
     def set(self, *words: Word | int) -> None:
+        """Assigns all words at once, so `S.set(b, a)` exchanges two."""
         if len(words) != len(self):
-            hint = f"; for a list, write {self.name}[:] = words" * (len(words) == 1)
+            hint = f"; for a list, write {self.name}[:] = words" if len(words) == 1 else ""
             raise SourceError(f"{self.name} has {len(self)} words, not {len(words)}{hint}")
         self[:] = words
 
 
 def row_of(words: Iterable[Word | int], length: int) -> list[Word | int]:
-    """All as they are now, so that assigning one cannot change the next."""
+    """Snapshots the right-hand side of a slice assignment, so that assigning one word cannot change the next."""
     if not isinstance(words, Iterable):
         raise SourceError(f"a slice takes a row of words, not {kind_of(words)}")
     row = [word.frozen() if isinstance(word, Word) else word for word in words]

@@ -1,1 +1,1 @@
-"""Runs specs and assembled bytes on unknown values. The prover and the search for leaks both stand on this."""
+"""Symbolic execution of specs and of assembled code, shared by the prover and the search for leaks."""

@@ -1,4 +1,4 @@
-"""Rows of bits, moves and S-boxes, on unknown words. A row is a tuple of 32-bit limbs, the lowest first."""
+"""Symbolic `Bits`, permutations and S-boxes. A row of bits is a tuple of 32-bit limbs, lowest first."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from kernloom.ir.nodes import Compound, Type
 from kernloom.ir.ops import mask
-from kernloom.slicing.layouts import places_in, slices_of
-from kernloom.slicing.operations import MOVES, NOWHERE, WORD, Gather, Substitution, sources_of
-from kernloom.slicing.synthesis import derived_circuit
+from kernloom.ir.slicing.layouts import slices_of
+from kernloom.ir.slicing.operations import MOVES, NOWHERE, WORD, Gather, Substitution, inverse, sources_of
+from kernloom.ir.slicing.synthesis import derived_circuit
 from kernloom.symbolic import wires
 from kernloom.symbolic.terms import Term, Terms, Value, wiring_of
 
@@ -42,7 +42,7 @@ def gathered(terms: Terms, limbs: Sequence[Value], sources: Sequence[int]) -> li
 
 
 def _substituted(terms: Terms, box: Substitution, slices: Sequence[Value]) -> list[Value]:
-    """By a circuit that has been compared with the table on every input. The code may well have another."""
+    """Applies an S-box through a circuit that was checked against its table. The code may use a different circuit."""
     circuit = box.supplied or derived_circuit(box.table, frozenset({"and", "or"}))
     return circuit.run(slices, lambda op, *operands: terms.op(op, WORD, *operands))
 
@@ -58,11 +58,11 @@ def compound(terms: Terms, whole: Compound, limbs: Sequence[Value], result: Type
     slices = gathered(terms, limbs, order)
     for start in range(0, len(slices), whole.inputs):
         results += _substituted(terms, whole, slices[start : start + whole.inputs])
-    return [row_of(gathered(terms, results, places_in(order)))]
+    return [row_of(gathered(terms, results, inverse(order)))]
 
 
 def row_operation(terms: Terms, op: str, operands: Sequence[Value | Row], bits: int, result: Type) -> Value | Row:
-    """`bits` is the length of the first operand."""
+    """Applies an operation that takes or gives a row. `bits` is the length of the first operand."""
     if op in MOVES:
         sources = sources_of(op, bits, result.bits, *operands[1:])
         moved = gathered(terms, limbs_of(operands[0], bits), sources)

@@ -1,4 +1,4 @@
-"""Each operation on many sample values at once."""
+"""Evaluates each operation on many sample values at once, one in each lane of an array."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from kernloom.ir import ops
 from kernloom.ir.ops import mask
 from kernloom.symbolic.wires import Pattern
 
 LANES = 64
-Lanes = Any  # an array of LANES unsigned 64-bit numbers, or one int that stands for all
+Lanes = Any  # an array of LANES unsigned 64-bit numbers, or one int that is the same in every lane
 
 
 def spread(value: Lanes) -> Any:
@@ -41,16 +42,9 @@ def _picked(attr: None, index: Lanes, *entries: Lanes) -> Lanes:
 
 # Each takes a term's `attr`, which is mostly its width, and then its operands.
 MEANINGS: dict[str, Callable[..., Lanes]] = {
-    "and": lambda bits, a, b: a & b,
-    "or": lambda bits, a, b: a | b,
-    "xor": lambda bits, a, b: a ^ b,
-    "add": lambda bits, a, b: (a + b) & mask(bits),
-    "sub": lambda bits, a, b: (a - b) & mask(bits),
-    "mul": lambda bits, a, b: (a * b) & mask(bits),
+    **{op: ops.MEANINGS[op] for op in ("and", "or", "xor", "add", "sub", "mul", "shl", "shr")},
     "clmul": lambda bits, a, b: np.bitwise_xor.reduce([(spread(a) << i) * (b >> i & 1) for i in range(bits // 2)]),
     "udiv": lambda bits, a, b: a // np.maximum(spread(b), 1) * (spread(b) != 0),
-    "shl": lambda bits, a, n: (a << n % bits) & mask(bits),
-    "shr": lambda bits, a, n: a >> n % bits,
     "sar": _shifted_with_sign,
     "ror": lambda bits, a, n: (a >> n % bits | a << (bits - n % bits) % bits) & mask(bits),
     "bswap": lambda bits, a: a.byteswap() >> 64 - bits,
@@ -75,6 +69,6 @@ def gathered(value: Lanes, positions: Sequence[int]) -> Lanes:
 
 
 def signatures(value: Lanes, bits: int) -> list[int]:
-    """For each bit, the lanes in which it differs from the first. A bit and its inverse have one signature."""
+    """Returns, for each bit, a mask of the lanes in which it differs from lane 0. Inverting a bit keeps its mask."""
     matrix = np.unpackbits((value ^ value[0]).view(np.uint8).reshape(LANES, 8), axis=1, count=bits, bitorder="little")
     return np.packbits(matrix.T.ravel()).view(np.uint64).tolist()

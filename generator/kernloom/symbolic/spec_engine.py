@@ -1,4 +1,4 @@
-"""Runs a spec on unknown data. Neither the tracer nor any pass takes part."""
+"""Runs a spec on symbolic data, independently of the tracer and of every compiler pass."""
 
 from __future__ import annotations
 
@@ -7,25 +7,25 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
-from kernloom.errors import SourceError, user_line
+from kernloom.base.errors import SourceError, user_line
 from kernloom.ir.nodes import Access, Compound, Table, Type
 from kernloom.ir.ops import mask
-from kernloom.slicing.operations import WORD, sources_of
-from kernloom.spec.engine import Engine, Scope, running
+from kernloom.ir.slicing.operations import WORD, sources_of
+from kernloom.spec.engine import Engine, Scope
 from kernloom.spec.invocation import invoke
-from kernloom.spec.model import Export, blaming_the_spec
+from kernloom.spec.model import Export
 from kernloom.spec.words import Condition, Var, Word, u32, usize
 from kernloom.symbolic.bits import compound, gathered, limbs_of, row_of, row_operation
-from kernloom.symbolic.memory import Area, Cell, Memory, OutOfBounds, Unsupported, choices_of, offsets_of
+from kernloom.symbolic.memory import Area, Cell, Memory, OutOfBounds, Unsupported, choices_of, offsets_of, word_of
 from kernloom.symbolic.paths import Path
-from kernloom.symbolic.terms import Term, Value, first_sample, possible_of, table_of
+from kernloom.symbolic.terms import Term, Value, first_sample, table_of
 
 _SPACING = 1 << 40
-_MOST_TURNS = 1 << 20
+_MOST_ITERATIONS = 1 << 20
 
 
-class Step(NamedTuple):
-    """One time that a step of the spec ran."""
+class StepRun(NamedTuple):
+    """One execution of a named step of the spec."""
 
     name: str
     occurrence: int
@@ -43,30 +43,32 @@ def _value(word: Word) -> Value:
 
 
 class SpecEngine(Engine):
-    """Both arms of an unknown branch run, and their effects are merged by choices."""
+    """The engine for symbolic values. It runs both arms of a symbolic branch, and merges their effects by selects."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._path, self._terms = path, path.terms
-        self._guard: Value = 1  # under which the current arm runs
+        self._guard: Value = 1  # the condition under which the current arm runs
         self._memory = Memory(path.terms, 64, lambda address: path.terms.unknown(("spec", address), 8))
-        self._steps: list[Step | None] = [None]
+        self._steps: list[StepRun | None] = [None]
         self._counts: dict[str, int] = {}
-        self.revealed: list[Term] = []  # on the path of the first sample
+        self.revealed: list[Term] = []  # the values revealed on the path of the first sample
         self._verdicts: set[Value] = set()
 
     def operation(self, op: str, operands: tuple[Word, ...], type: Type, attr: Any = None) -> Any:
         terms, values, bits = self._terms, list(map(_value, operands)), operands[0].type.ir.bits
         if op == "reveal":
-            self.revealed += limbs_of(values[0], bits) * first_sample(self._guard)  # type: ignore[arg-type]
-            self._verdicts.update(terms.upright(value)[0] for value in values if possible_of(value) == 1)
+            limbs = [limb for limb in limbs_of(values[0], bits) if isinstance(limb, Term)]
+            if first_sample(self._guard):
+                self.revealed += limbs
+            self._verdicts.update(terms.unnegated(limb)[0] for limb in limbs if limb.possible == 1)
             return values[0]
         if "row" in (type.kind, operands[0].type.ir.kind):
             return row_operation(terms, op, values, bits, type)
         if op == "convert":
             return terms.gather(values[0], _resized(bits, type.bits, bool(attr)))
         if op in ("evens", "odds"):
-            return terms.gather(values[0], tuple(range(op == "odds", 64, 2)))
+            return terms.gather(values[0], tuple(range(1 if op == "odds" else 0, 64, 2)))
         if op == "zip":
             spread = [tuple(i // 2 if i % 2 == half else -1 for i in range(64)) for half in (0, 1)]
             return terms.op("or", 64, *map(terms.gather, values, spread))
@@ -85,9 +87,8 @@ class SpecEngine(Engine):
         with suppress(Unsupported):
             bits, base, varying = choices_of(self._terms, value, 64)
             if base + varying < len(table.values):
-                return self._terms.lookup(
-                    bits, table_of(tuple(table.values[base + offset] for offset in offsets_of(varying)))
-                )
+                entries = tuple(table.values[base + offset] for offset in offsets_of(varying))
+                return self._terms.lookup(bits, table_of(entries))
         if not self._path.holds(self._guard):
             return 0
         return super().lookup(table, Word(usize, self._path.number(value)))
@@ -109,9 +110,8 @@ class SpecEngine(Engine):
 
     def load(self, type: Type, address: Word, access: Access) -> Any:
         if type.kind == "row":
-            return row_of(
-                self._in_order([self.load(u32.ir, *place) for place in self._limb_places(address, access)], access)
-            )
+            limbs = [self.load(u32.ir, *place) for place in self._limb_places(address, access)]
+            return row_of(self._in_order(limbs, access))
         try:
             value, bits = self._path.load(self._memory, _value(address), access.size), 8 * access.size
         except OutOfBounds as error:
@@ -126,11 +126,8 @@ class SpecEngine(Engine):
             for limb, (place, how) in zip(limbs, self._limb_places(address, access), strict=True):
                 self.store(place, Word(u32, limb), how)  # type: ignore[arg-type]
             return
-        value = (
-            self._terms.op("bswap", bits, self._terms.op("and", 64, value, mask(bits)))
-            if access.order == "big"
-            else value
-        )
+        if access.order == "big":
+            value = self._terms.op("bswap", bits, self._terms.op("and", 64, value, mask(bits)))
         try:
             self._memory.store(self._path.number(_value(address)), access.size, value, self._guard)
         except OutOfBounds as error:
@@ -144,8 +141,8 @@ class SpecEngine(Engine):
         return self._allocate("the scratch buffer", [None] * size)
 
     def branch(self, condition: Condition) -> Iterator[bool]:
-        # What is revealed is there to be branched on, so the code goes one way too.
-        if isinstance(flag := _value(condition.flag), int) or self._terms.upright(flag)[0] in self._verdicts:
+        # The code will branch on a revealed condition, so the spec takes one arm too instead of merging both.
+        if isinstance(flag := _value(condition.flag), int) or self._terms.unnegated(flag)[0] in self._verdicts:
             yield self._path.holds(flag)
             return
         terms, outer, guard, arms = self._terms, self.scope, self._guard, list[dict[Var, Value]]()
@@ -159,32 +156,31 @@ class SpecEngine(Engine):
         self.scope, self._guard = outer, guard
         for variable in arms[0] | arms[1]:
             choices, type = [arm.get(variable, _value(variable)) for arm in arms], variable.type.ir
-            merged = (
-                row_operation(terms, "select", [flag, *choices], 1, type)
-                if type.kind == "row"
-                else terms.select(flag, *choices)
-            )
+            if type.kind == "row":
+                merged = row_operation(terms, "select", [flag, *choices], 1, type)
+            else:
+                merged = terms.select(flag, *choices)
             variable.set(Word(variable.type, merged))  # type: ignore[arg-type]
 
     def loop_while(self, condition: Callable[[], Condition]) -> Iterator[None]:
-        for _ in range(_MOST_TURNS):
+        for _ in range(_MOST_ITERATIONS):
             if not self._path.holds(_value(condition().flag)):
                 return
             yield None
-        raise Unsupported(f"a loop of the spec has not ended after {_MOST_TURNS:,} turns")
+        raise Unsupported(f"a loop of the spec has not ended after {_MOST_ITERATIONS:,} iterations")
 
     def count(self, start: Word, stop: Word, unroll: int, interleave: int) -> Iterator[Word]:
         if not all(isinstance(_value(bound), int) for bound in (start, stop)) and not self._path.holds(self._guard):
             return iter(())
         indices = range(self._path.number(_value(start)), self._path.number(_value(stop)))
-        if indices[_MOST_TURNS:]:
+        if indices[_MOST_ITERATIONS:]:
             self._path.holds(self._guard)
-            raise Unsupported(f"a loop of the spec has more than {_MOST_TURNS:,} turns")
+            raise Unsupported(f"a loop of the spec has more than {_MOST_ITERATIONS:,} iterations")
         return (Word(usize, index) for index in indices)
 
     def enter_step(self, name: str) -> None:
         self._counts[name] = self._counts.get(name, 0) + 1
-        self._steps.append(Step(name, self._counts[name], *user_line()))
+        self._steps.append(StepRun(name, self._counts[name], *user_line()))
         self._terms.origin = self._steps[-1]
 
     def leave_step(self) -> None:
@@ -194,12 +190,13 @@ class SpecEngine(Engine):
     def run(
         self, export: Export, numbers: dict[str, int], buffers: dict[str, list[Cell | None]]
     ) -> tuple[dict[str, list[Cell]], Value | None]:
-        """One call. Contexts change in place. Returns what its outputs then hold, and its status."""
-        starts = {name: self._allocate(name.rstrip("_"), cells) for name, cells in buffers.items()}
-        self._steps = [Step(export.name, 1, *export.where)]
+        """Runs one call, updating its contexts in place. Returns the contents of its outputs, and what it returns."""
+        words = {name: word_of(self._terms, cells) for name, cells in buffers.items() if name in export.words}  # type: ignore[arg-type]
+        starts = {name: self._allocate(name.rstrip("_"), cells) for name, cells in buffers.items() if name not in words}
+        self._steps = [StepRun(export.name, 1, *export.where)]
         self._terms.origin = self._steps[0]
-        with running(self), blaming_the_spec():
-            status = invoke(export, [starts.get(name) or numbers[name] for name in export.arguments])
+        given: dict[str, Any] = {**numbers, **words, **starts}
+        returned = invoke(self, export, [given[name] for name in export.arguments])
         written = [name for name in export.outputs if name in buffers]
         outputs = {name: self._memory.cells(starts[name], len(buffers[name])) for name in written}
-        return outputs, None if status is None else _value(status)
+        return outputs, None if returned is None else _value(returned)

@@ -1,6 +1,6 @@
-"""Terms that keep one sample and simplify nothing, so that all which a secret touches is secret.
+"""Plain taint tracking: terms that keep one sample and are never simplified, so whatever a secret touches is secret.
 
-That is several times as quick as the graph, and misses no leak that the graph would find.
+This is several times as fast as building the graph of terms, and finds every leak that the graph would find.
 """
 
 from __future__ import annotations
@@ -14,10 +14,11 @@ from kernloom.symbolic.terms import Constants, Entries, Term, Terms, Value, firs
 from kernloom.symbolic.wires import Positions
 
 
-def _secret(sample: int, possible: int) -> Term:
-    term = Term("unknown", None, (), possible, (sample,))
-    term.is_secret = True
-    return term
+class _Secret(Term):
+    __slots__ = ()
+
+    def __init__(self, sample: int, possible: int) -> None:
+        self.op, self.args, self.lanes, self.possible, self.is_secret = "unknown", (), (sample,), possible, True
 
 
 class Taint(Terms):
@@ -27,22 +28,51 @@ class Taint(Terms):
             return self.select(*args)
         if isinstance(a, int) and isinstance(b, int):
             return MEANINGS[op](bits, *args)
-        possible = 1 if op in COMPARISONS else mask(bits)
-        if op == "or":  # with shifts, this joins bytes to a word that has to fit its place
+        possible = 1 if op in COMPARISONS else (1 << bits) - 1
+        if op == "or":  # `word_of` joins bytes with OR and shifts, and the result must stay within its size
             possible = possible_of(a) | possible_of(b)
         elif op == "shl" and isinstance(b, int):
             possible &= possible_of(a) << b % bits
-        return _secret(MEANINGS[op](bits, *map(first_sample, args)), possible)
+        x, y = a if isinstance(a, int) else int(a.lanes[0]), b if isinstance(b, int) else int(b.lanes[0])
+        return _Secret(MEANINGS[op](bits, x, y) if len(args) == 2 else MEANINGS[op](bits, x), possible)
 
     def select(self, condition: Value, yes: Value, no: Value) -> Value:
         if isinstance(condition, int) or yes == no:
             return yes if condition else no
-        return _secret(first_sample(yes if first_sample(condition) else no), possible_of(yes) | possible_of(no))
+        return _Secret(first_sample(yes if first_sample(condition) else no), possible_of(yes) | possible_of(no))
 
     def gather(self, value: Value, positions: Positions, samples: Callable[[], Lanes] | None = None) -> Value:
         sample = int(lanes.gathered(first_sample(value), positions))
-        return sample if isinstance(value, int) else _secret(sample, mask(len(positions)))
+        return sample if isinstance(value, int) else _Secret(sample, mask(len(positions)))
 
     def lookup(self, index: Value, table: Entries) -> Value:
         entry = (table.values if isinstance(table, Constants) else table)[first_sample(index)]
-        return entry if isinstance(index, int) else _secret(first_sample(entry), mask(32))
+        return entry if isinstance(index, int) else _Secret(first_sample(entry), mask(32))
+
+
+class SampleNeeded(Exception):
+    """A secret decides a jump or an address, so the code cannot be followed without its value."""
+
+
+class _NoSamples:
+    def __getitem__(self, lane: int) -> int:
+        raise SampleNeeded
+
+
+_ANY_SECRET = Term("unknown", None, (), mask(32), _NoSamples())
+_ANY_SECRET.is_secret = True
+
+
+class BlindTaint(Taint):
+    """Taint tracking that does not even compute secrets, which is quicker still. It may raise SampleNeeded."""
+
+    def op(self, op: str, bits: int, *args: Value) -> Value:
+        if isinstance(args[0], int) and (op == "select" or isinstance(args[-1], int)):
+            return MEANINGS[op](bits, *args)
+        return _ANY_SECRET
+
+    def select(self, condition: Value, yes: Value, no: Value) -> Value:
+        return self.op("select", 64, condition, yes, no)
+
+    def gather(self, value: Value, positions: Positions, samples: Callable[[], Lanes] | None = None) -> Value:
+        return super().gather(value, positions) if isinstance(value, int) else _ANY_SECRET

@@ -1,4 +1,4 @@
-"""Unknown words as one shared graph. Equal structure is one term, and each carries its value on sample inputs."""
+"""Symbolic words, as a hash-consed graph of terms. Each term also carries its values on a set of sample inputs."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from kernloom.ir.ops import COMMUTATIVE, MEANINGS, OPPOSITES, SHIFTS, mask
+from kernloom.ir.ops import COMMUTATIVE, MEANINGS, OPPOSITES, SHIFTS, mask, set_bits
+from kernloom.ir.slicing.operations import sources_of
 from kernloom.symbolic import lanes, wires
 from kernloom.symbolic.lanes import LANES, Lanes
 from kernloom.symbolic.wires import Pattern, Positions
@@ -18,7 +19,7 @@ COMPARATORS = frozenset({"minu", "maxu", "mins", "maxs"})
 
 
 class Constants:
-    """A table. Equal tables are one object."""
+    """A table of constants. Tables are interned, so equal ones are identical."""
 
     def __init__(self, values: tuple[int, ...]) -> None:
         self.values, self.array, self.possible = values, np.array(values, np.uint64), reduce(or_, values)
@@ -28,16 +29,16 @@ _constants = cache(Constants)
 
 
 class Term:
-    """A natural number below 2^64. `op` is "unknown", or one in `lanes.MEANINGS`."""
+    """A symbolic unsigned number below 2^64. `op` is "unknown", or a key of `lanes.MEANINGS`."""
 
     __slots__ = ("args", "attr", "index", "is_secret", "lanes", "op", "origin", "possible")
 
     def __init__(self, op: str, attr: Any, args: tuple[Value, ...], possible: int, samples: Lanes) -> None:
         self.op, self.attr, self.args, self.lanes = op, attr, args, samples
-        self.possible = possible  # a zero here is a zero in the value
+        self.possible = possible  # a mask of the bits that may be 1
         self.is_secret = False
-        self.index = 0  # higher than those of its operands
-        self.origin: Any = None  # what was running when it was made
+        self.index = 0  # its position in order of creation, so higher than its operands'
+        self.origin: Any = None  # the instruction's address or the spec's step that created it
 
 
 Value = int | Term
@@ -79,20 +80,20 @@ def _is_choice_of_constants(value: Value) -> bool:
 
 
 def _is_comparison(value: Value) -> bool:
-    """Or the opposite of one."""
+    """Whether a value is the result of a comparison, or its negation."""
     if isinstance(value, int) or value.possible != 1:
         return False
     return value.op in OPPOSITES or (value.op == "wires" and _is_comparison(value.args[0]))
 
 
 def _is_mask(value: Value, bits: int) -> bool:
-    """All ones or all zeros, by a comparison."""
+    """Whether a value is all ones or all zeros, depending on a comparison."""
     is_wired = isinstance(value, Term) and value.op == "wires" and _is_comparison(value.args[0])
     return is_wired and (codes := wiring_of(value)[0].codes) == codes[:1] * bits
 
 
-def is_half_a_choice(term: Term) -> bool:
-    """A mask, or what it leaves of a word."""
+def is_partial_select(term: Term) -> bool:
+    """Whether a term is an intermediate of a branch-free select: a comparison's mask, or a word ANDed with one."""
     return _is_mask(term, 32) or (term.op == "select" and _is_comparison(term.args[0]) and 0 in term.args[1:])
 
 
@@ -104,7 +105,7 @@ def _possible(op: str, bits: int, a: int, b: int) -> int:
     if op in ("and", "or", "xor"):
         return a & b if op == "and" else a | b
     if op == "clmul":
-        return reduce(or_, (a << distance for distance in wires.bits_of(b)), 0)
+        return reduce(or_, (a << distance for distance in set_bits(b)), 0)
     if op in ("add", "mul"):
         lowest = (a | b) & -(a | b) if op == "add" else (a & -a) * (b & -b)
         return mask(min((a + b if op == "add" else a * b).bit_length(), bits)) & -lowest
@@ -117,7 +118,7 @@ class Terms:
         self.all: list[Term] = []
         self.facts: dict[Term, int] = {}  # the conditions that the current path has decided
         self.origin: Any = None
-        self.on_made: Callable[[Term], None] | None = None  # also when it existed
+        self.on_made: Callable[[Term], None] | None = None  # called for each term, even one that already existed
         self._known: dict[tuple[Any, ...], Term] = {}
 
     def _add(self, term: Term) -> Term:
@@ -153,9 +154,9 @@ class Terms:
         if len(sources) == 1 and pattern is wires.identity(sources[0].possible):
             return self.facts.get(sources[0], sources[0])
         if len(pattern.codes) == 1 and pattern.inverted and self.facts:
-            upright = self.wired(wires.pattern_of((pattern.codes[0] ^ 1,)), sources)
-            if isinstance(upright, int):
-                return upright ^ 1
+            unnegated = self.wired(wires.pattern_of((pattern.codes[0] ^ 1,)), sources)
+            if isinstance(unnegated, int):
+                return unnegated ^ 1
         return self._term("wires", pattern, tuple(sources), pattern.possible, samples)
 
     def gather(self, value: Value, positions: Positions, samples: Callable[[], Lanes] | None = None) -> Value:
@@ -181,13 +182,13 @@ class Terms:
             pattern, [sources[i] for i in order], lambda: lanes.MEANINGS[op](bits, lanes_of(a), lanes_of(b))
         )
 
-    def upright(self, condition: Value) -> tuple[Value, bool]:
-        """The same condition or its opposite, whichever is not inverted, and whether that is the opposite."""
+    def unnegated(self, condition: Value) -> tuple[Value, bool]:
+        """Strips a negation from a condition. Returns what remains, and whether there was one."""
         is_inverted = isinstance(condition, Term) and condition.op == "wires" and bool(condition.attr.inverted)
         return self.op("xor", 1, condition, 1) if is_inverted else condition, is_inverted
 
     def select(self, condition: Value, yes: Value, no: Value) -> Value:
-        condition, is_inverted = self.upright(condition)
+        condition, is_inverted = self.unnegated(condition)
         yes, no = (no, yes) if is_inverted else (yes, no)
         if isinstance(condition, int) or yes == no:
             return yes if condition else no
@@ -200,7 +201,7 @@ class Terms:
         return self._term("select", None, (condition, yes, no), possible)
 
     def lookup(self, index: Value, table: Entries) -> Value:
-        """There is an entry for every value that `index` can have."""
+        """Returns `table[index]`. The table must have an entry for every value that `index` can take."""
         if isinstance(index, int):
             return (table.values if isinstance(table, Constants) else table)[index]
         if isinstance(table, Constants):
@@ -208,19 +209,20 @@ class Terms:
         return self._term("pick", None, (index, *table), reduce(or_, map(possible_of, table)))
 
     def _exchanged(self, op: str, bits: int, a: Value, change: Value) -> Value | None:
-        """The other word, if `change` is its difference from `a`."""
+        """Returns `b` if `op(a, change)` cancels to it, as in `a ^ (a ^ b)`, `a + (b - a)` and `a - (a - b)`."""
         if not isinstance(change, Term) or a not in change.args:
             return None
         if op == change.op == "xor":
             return change.args[change.args[0] is a]
-        return (
-            change.args[op == "sub"]
-            if op != "xor" and (change.op, change.attr) == ("sub", bits) and a is change.args[op == "add"]
-            else None
-        )
+        if (change.op, change.attr) != ("sub", bits):
+            return None
+        minuend, subtrahend = change.args
+        if op == "add" and a is subtrahend:
+            return minuend
+        return subtrahend if op == "sub" and a is minuend else None
 
     def _chosen_by_mask(self, op: str, bits: int, a: Value, b: Value) -> Value | None:
-        """Code without conditions chooses by masks. As a `select`, that can be known for a minimum or a maximum."""
+        """Recognises the masks of branch-free code as a `select`, which may in turn be a minimum or a maximum."""
         if op == "sub" and a == 0 and _is_comparison(b):
             return self.gather(b, (0,) * bits)
         if op == "add" and b == mask(bits) and _is_comparison(a):
@@ -228,10 +230,10 @@ class Terms:
         if isinstance(a, int) or isinstance(b, int):
             return None
         if op == "add" and b.op == "wires" and self._rewired("xor", bits, a, b) == mask(bits):
-            return mask(bits)  # a register less itself, before the borrow
+            return mask(bits)  # `x + ~x`, as in subtracting a register from itself with a borrow
         if op == "ltu" and _has_flipped_sign(a, bits) and _has_flipped_sign(b, bits):
             return self.op("lts", bits, *(self.op("xor", bits, x, 1 << bits - 1) for x in (a, b)))
-        for word, choice in ((a, b), (b, a))[: 1 + (op != "sub")]:
+        for word, choice in [(a, b)] if op == "sub" else [(a, b), (b, a)]:
             if op == "and" and _is_mask(choice, bits):
                 return self.select(self.field(choice, 0, 1), word, 0)
             if op in ("xor", "add", "sub") and choice.op == "select" and 0 in choice.args[1:]:
@@ -242,7 +244,7 @@ class Terms:
 
     def _simpler(self, op: str, bits: int, a: Value, b: Value) -> Value | None:
         is_offset = isinstance(a, Term) and (a.op, a.attr) == ("add", bits) and isinstance(a.args[1], int)
-        if op == "add" and isinstance(a, Term) and is_offset and isinstance(b, int):  # an address stays one sum
+        if op == "add" and isinstance(a, Term) and is_offset and isinstance(b, int):  # keep it base + constant
             return self.op("add", bits, a.args[0], self.op("add", bits, a.args[1], b))
         if op in ("and", "or", "xor", "add") and (rewired := self._rewired(op, bits, a, b)) is not None:
             return rewired
@@ -252,7 +254,7 @@ class Terms:
             return int(op == "eq")
         if isinstance(a, Term) and isinstance(b, int):
             if op in SHIFTS:
-                positions = wires.positions_of(op, bits, b)
+                positions = sources_of(op, bits, bits, b)
                 return self.gather(a, positions, lambda: lanes.MEANINGS[op](bits, a.lanes, b))
             if op == "sub":
                 return self.op("add", bits, a, -b & mask(bits))
@@ -260,7 +262,7 @@ class Terms:
                 return self.op("xor", bits, a, b)
             never_carries = (a.possible * b).bit_count() == a.possible.bit_count() * b.bit_count()
             if op == "clmul" or (op == "mul" and never_carries):
-                copies = (self.op("shl", bits, a, distance) for distance in wires.bits_of(b))
+                copies = (self.op("shl", bits, a, distance) for distance in set_bits(b))
                 return reduce(partial(self.op, "xor", bits), copies) if b else 0
             if op == "eq" and (b & ~a.possible or a.possible == 1):
                 return 0 if b & ~a.possible else self.op("xor", 1, a, b ^ 1)
@@ -269,7 +271,7 @@ class Terms:
         return self._exchanged(op, bits, a, b) if op in ("add", "sub") else None
 
     def op(self, op: str, bits: int, *args: Value) -> Value:
-        """Any operation of the intermediate form, on words of `bits`."""
+        """Applies an operation of the IR to words of `bits` bits, and simplifies the result."""
         a, b = args[0], args[-1]
         if op == "select":
             return self.select(*args)
@@ -280,7 +282,7 @@ class Terms:
         if op == "not":
             return self.op("xor", bits, a, mask(bits))
         if op == "bswap":
-            return self.gather(a, wires.positions_of(op, bits), lambda: lanes.MEANINGS[op](bits, lanes_of(a)))
+            return self.gather(a, sources_of(op, bits, bits), lambda: lanes.MEANINGS[op](bits, lanes_of(a)))
         if op in COMMUTATIVE and _age(a) > _age(b):
             a, b = b, a
         if isinstance(b, int) and isinstance(a, Term) and _is_choice_of_constants(a):

@@ -1,17 +1,17 @@
 """Words whose every bit is a constant or a bit of another word, inverted or not.
 
-Shifts, rotations, masks and byte swaps only rewire, so all spellings of one layout come to one pattern.
+Shifts, rotations, masks and byte swaps only rewire bits, so all ways to write one rearrangement give the same pattern.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import cache, lru_cache
+from typing import TypeVar
 
-from kernloom.ir.ops import MEANINGS
-
+T = TypeVar("T")
 WIDTH = 64
-ZERO, ONE = 0, 1  # any other code names a bit of a source. Its lowest bit inverts.
+ZERO, ONE = 0, 1  # any other code names a bit of a source word, and is odd if that bit is inverted
 Positions = tuple[int, ...]  # for each bit of a result, the bit that it takes, or -1 for zero
 
 
@@ -20,16 +20,12 @@ def code_of(source: int, bit: int) -> int:
 
 
 def place_of(code: int) -> tuple[int, int]:
-    """The source and its bit."""
+    """Returns the source and the bit that a code names."""
     return divmod(code // 2 - 1, WIDTH)
 
 
-def bits_of(mask: int) -> list[int]:
-    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
-
-
 class Pattern:
-    """Equal patterns are one object."""
+    """The wiring of a word: a code for each bit. Patterns are interned, so equal ones are identical."""
 
     __slots__ = ("codes", "inverted", "ones", "possible", "runs")
 
@@ -38,12 +34,16 @@ class Pattern:
         self.possible = sum(1 << bit for bit, code in enumerate(codes) if code != ZERO)
         self.ones = sum(1 << bit for bit, code in enumerate(codes) if code == ONE)
         self.inverted = sum((code & 1) << bit for bit, code in enumerate(codes))
-        self.runs: dict[tuple[int, int], int] = {}  # for a source and how far left it moves, the bits that it gives
-        for bit, source, source_bit in self.links():
-            self.runs[source, bit - source_bit] = self.runs.get((source, bit - source_bit), 0) | 1 << bit
+        self.runs: dict[tuple[int, int], int] = {}  # (source, distance to the left) -> the mask of result bits
+        for bit, code in enumerate(codes):
+            if code > ONE:
+                source, source_bit = place_of(code)
+                self.runs[source, bit - source_bit] = self.runs.get((source, bit - source_bit), 0) | 1 << bit
 
-    def links(self) -> Iterator[tuple[int, int, int]]:
-        return ((bit, *place_of(code)) for bit, code in enumerate(self.codes) if code > ONE)
+
+def picked(pattern: Pattern, sources: Sequence[Sequence[T]], constant: T) -> list[T]:
+    """Rewires sources that are given bit by bit. It inverts nothing, and puts `constant` for each constant bit."""
+    return [sources[place_of(code)[0]][place_of(code)[1]] if code > ONE else constant for code in pattern.codes]
 
 
 @cache
@@ -61,14 +61,8 @@ def constant(value: int) -> Pattern:
     return pattern_of(tuple(value >> bit & 1 for bit in range(value.bit_length())))
 
 
-@cache
-def positions_of(op: str, bits: int, *operands: int) -> Positions:
-    images = [MEANINGS[op](bits, 1 << bit, *operands) for bit in range(bits)]
-    return tuple(next((bit for bit, image in enumerate(images) if image >> to & 1), -1) for to in range(bits))
-
-
 def _renumbered(codes: list[int]) -> tuple[Pattern, tuple[int, ...]]:
-    """Sources are numbered as they first appear. Also returns the old number of each."""
+    """Renumbers the sources in order of first use. Returns the pattern, and the old number of each source."""
     order = list(dict.fromkeys(place_of(code)[0] for code in codes if code > ONE))
     shifts = {old: code_of(new, 0) - code_of(old, 0) for new, old in enumerate(order)}
     return pattern_of(tuple(code + shifts[place_of(code)[0]] if code > ONE else code for code in codes)), tuple(order)
@@ -93,7 +87,7 @@ def _bit(op: str, a: int, b: int) -> int | None:
 
 @lru_cache(maxsize=1 << 16)
 def combined(op: str, a: Pattern, b: Pattern, sources: tuple[int, ...]) -> tuple[Pattern, tuple[int, ...]] | None:
-    """`and`, `or`, `xor` or `add`, if no bit needs a gate. `sources` numbers b's sources beside a's."""
+    """Applies and, or, xor or add, or returns None if a bit needs a gate. `sources` renumbers b's sources to a's."""
     codes = []
     for position in range(max(len(a.codes), len(b.codes))):
         first, second = (p.codes[position] if position < len(p.codes) else ZERO for p in (a, b))

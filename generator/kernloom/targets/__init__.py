@@ -1,1 +1,72 @@
-"""The back ends. Only these know an instruction set."""
+"""The registry of targets, which is the only way to reach one from outside this package."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from kernloom.base.errors import unknown
+
+if TYPE_CHECKING:
+    from kernloom.machine.backend import Backend
+    from kernloom.machine.core import Core
+
+# Each target's folder, with its values of --cpu. The folder's module `backend` lists their BACKENDS. It is imported
+# only when one of them is used, so a command loads only its own target, and --help loads none.
+_TARGETS = {
+    "arm": ("cortex-m0plus", "cortex-m3", "cortex-m4", "cortex-m7", "cortex-m33"),
+    "riscv": ("rv32i", "rv32i-zbb", "rv32i-zbkb"),
+    "msp430": ("msp430",),
+    "cuda": ("cuda",),
+    "c": ("c",),
+}
+DEFAULT_CPU, PORTABLE_C = "cortex-m3", "c"
+
+_FOLDERS = {cpu: folder for folder, cpus in _TARGETS.items() for cpu in cpus}
+CPUS = tuple(_FOLDERS)
+
+
+def backend_of(cpu: str) -> Backend:
+    if cpu not in CPUS:
+        raise unknown("CPU", cpu, CPUS)
+    backends: list[Backend] = import_module(f"{__name__}.{_FOLDERS[cpu]}.backend").BACKENDS
+    return next(backend for backend in backends if backend.cpu == cpu)
+
+
+def backend_for_elf(machine: str) -> Backend | None:
+    """Finds a back end by the `e_machine` of an ELF file."""
+    return next((backend for backend in map(backend_of, CPUS) if backend.elf_machine == machine), None)
+
+
+def core_of(cpu: str) -> Core | None:
+    """Returns the core for which a back end writes assembly, or None if it writes none."""
+    return backend_of(cpu).core
+
+
+def core_to_run(cpu: str) -> Core:
+    """Returns the core to emulate. Portable C is checked and timed on the default one, which needs no host compiler."""
+    return core_of(cpu) or CORES[DEFAULT_CPU]
+
+
+def with_relatives(cpu: str) -> list[str]:
+    """Returns the CPU, followed by the cores whose tuning is the best guess for it, the nearest first."""
+    return [cpu, *with_relatives(core.tuned_like)] if (core := core_of(cpu)) and core.tuned_like else [cpu]
+
+
+class _Cores(Mapping[str, "Core"]):
+    """The cores by name. Looking one up loads only its own target."""
+
+    def __getitem__(self, cpu: str) -> Core:
+        if cpu not in CPUS or not (core := core_of(cpu)):
+            raise KeyError(cpu)
+        return core
+
+    def __iter__(self) -> Iterator[str]:
+        return filter(core_of, CPUS)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+CORES = _Cores()

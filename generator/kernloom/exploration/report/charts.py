@@ -1,4 +1,4 @@
-"""The plots, as Vega-Lite. A user's words are only ever data or a title here, never a field name or an expression."""
+"""Describes the plots in Vega-Lite. A user's words are only data or titles here, never field names or expressions."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from kernloom.exploration.report.variants import CODE_NAMES, badges
-from kernloom.exploration.report.vega import Chart
 from kernloom.exploration.results import Exploration, Point
 
+Chart = dict[str, Any]
+
 _BLUE, _ORANGE, _RED, _INK, _GREY, _GRID = "#1f66b3", "#d9730d", "#b42318", "#1b2430", "#5b6675", "#e9ecf0"
+_CODE_STYLES = [("assembly", _BLUE, "circle"), ("C", _ORANGE, "triangle-up")]
 
 _STYLE = {
     "font": "Helvetica, Arial, sans-serif",
@@ -48,8 +50,9 @@ _ZOOM = {
 
 
 def front_picture(exploration: Exploration, points: Sequence[Point]) -> Chart:
+    """Plots cycles against flash, as a still picture with a title."""
     workload = ", ".join(map(str, exploration.workload))
-    notes = "The line is the front." + " Faint points break a limit." * any(not point.fits for point in points)
+    notes = "The line is the front." + ("" if all(point.fits for point in points) else " Faint points break a limit.")
     title = {
         "text": f"{exploration.title or exploration.spec} on {exploration.board or exploration.cpu}",
         "subtitle": [workload, notes if points else "No variant could be measured."],
@@ -82,11 +85,7 @@ def _front(exploration: Exploration, points: Sequence[Point], interactive: bool)
     x = _log_axis("flash", "Flash (bytes, log scale)", [row["flash"] for row in [*rows, *limits]], margin=0.1)
     y = _log_axis("cycles", f"Cycles ({exploration.cycles_are}, log scale)", [row["cycles"] for row in rows])
     position = {"x": x, "y": y}
-    codes = [
-        style
-        for style in [("assembly", _BLUE, "circle"), ("C", _ORANGE, "triangle-up")]
-        if any(row["code"] == style[0] for row in rows)
-    ]
+    codes = [style for style in _CODE_STYLES if any(row["code"] == style[0] for row in rows)]
     names, colours, shapes = map(list, zip(*codes, strict=True))
     by_code = {"field": "code", "type": "nominal", "title": None}
 
@@ -112,19 +111,13 @@ def _front(exploration: Exploration, points: Sequence[Point], interactive: bool)
         "length(datum.label)", labelled, type="text", align="right", dx=-7, dy=13, fontWeight="bold", limit=160
     )
     ring = _layer(_IS_SELECTED, position, type="point", size=380, color=_RED, strokeWidth=2, opacity=1)
-    limit_layers = [
-        {
-            "data": {"values": limits},
-            "mark": {"type": "rule", "color": _RED, "strokeDash": [5, 4]},
-            "encoding": {"x": x},
-        },
-        {
-            "data": {"values": limits},
-            "mark": {"type": "text", "color": _RED, "angle": 90, "align": "left", "dx": 6, "dy": -9},
-            "encoding": {"x": x, "y": {"value": 0}, "text": {"field": "label"}},
-        },
-    ]
-    layers = [*(limit_layers if limits else []), front_line, labels, *([ring] if interactive else []), dots]
+    rule = {"mark": {"type": "rule", "color": _RED, "strokeDash": [5, 4]}, "encoding": {"x": x}}
+    caption = {
+        "mark": {"type": "text", "color": _RED, "angle": 90, "align": "left", "dx": 6, "dy": -9},
+        "encoding": {"x": x, "y": {"value": 0}, "text": {"field": "label"}},
+    }
+    limit_layers = [{"data": {"values": limits}, **layer} for layer in (rule, caption) if limits]
+    layers = [*limit_layers, front_line, labels, *([ring] if interactive else []), dots]
     return {"data": {"values": rows}, "layer": layers}
 
 

@@ -1,12 +1,12 @@
-"""Gives the values of a function C variables. Values with one name in the spec share one wherever they can."""
+"""Assigns C variables to a function's values. Values with one name in the spec share a variable where they can."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from kernloom.base.c_names import Names
 from kernloom.ir.nodes import Block, Branch, Call, Count, Function, Loop, Node, Type, operands_of, values_of, walk
-from kernloom.targets.c.names import Names
 
 _LARGEST_EXPRESSION = 6  # operations
 
@@ -29,7 +29,7 @@ class Variables:
         nearby |= {s.condition for s in block.statements if isinstance(s, Branch)} | {*at_end}
         for statement in block.statements:
             match statement:
-                case Node() if statement.op not in ("load", "store", "reveal") and not statement.name:
+                case Node() if statement.op not in ("load", "store") and not statement.name:
                     size = 1 + sum(self.inlined.get(arg, 0) for arg in statement.args)
                     is_address = statement.op == "add" and statement.type.is_pointer and size == 1
                     is_once = statement in nearby and self.uses[statement] == 1
@@ -51,7 +51,7 @@ class Variables:
         return found
 
     def _define(self, nodes: Sequence[Node], live: set[Node]) -> set[Node]:
-        """Returns what is live just before."""
+        """Records that `nodes` interfere with the values in `live`, and returns what is live before them."""
         for node in nodes:
             for other in live.union(nodes) - {node}:
                 self._conflicts[node].add(other)

@@ -16,12 +16,12 @@ MSP430 = InstructionSet(
     allocatable=_ALLOCATABLE,
     arguments=tuple(range(12, 16)),
     callee_saved=frozenset(range(4, 11)),
-    link=PC,  # the way back lies on the stack, and takes no register from the allocator
+    link=PC,  # the return address is on the stack, so it takes no register from the allocator
     low=frozenset(_ALLOCATABLE),
     move=forms.move,
     exchange=lambda a, b: [forms.update("xor", *pair) for pair in ((a, b), (b, a), (a, b))],
-    spill=lambda register, slot: forms.store(register, STACK_POINTER, InFrame(slot), region=slot),
-    reload=lambda register, slot: forms.load(register, STACK_POINTER, InFrame(slot), region=slot),
+    spill=lambda register, slot: forms.access("store", register, STACK_POINTER, InFrame(slot), 2, region=slot),
+    reload=lambda register, slot: forms.access("load", register, STACK_POINTER, InFrame(slot), 2, region=slot),
     is_two_address=True,
     word_bytes=2,
 )

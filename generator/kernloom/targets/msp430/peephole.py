@@ -1,4 +1,4 @@
-"""Improves a block of real instructions: values stay in memory where they can, and pointers step by themselves."""
+"""Improves a block of real instructions: it uses operands in memory, and the autoincrement mode."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kernloom.ir.nodes import Origin
 from kernloom.ir.ops import signed
+from kernloom.machine.code import Instruction
 from kernloom.targets.msp430.table import CG, SP, Operand, Operation, memory, number, register
 
 _REACH = 12  # instructions between a load and the one that takes its place
@@ -14,9 +15,12 @@ _READS_THE_CARRY = ("addc", "subc", "rrc")
 
 
 class Item(NamedTuple):
+    """A real instruction, with the part of the spec that it came from."""
+
     operation: Operation
     origin: Origin
     passed: frozenset[int] = frozenset()  # the registers that a call or a return reads
+    parent: Instruction | None = None  # the instruction that it was expanded from, which has the names of its values
 
     @property
     def result(self) -> int | None:
@@ -48,7 +52,7 @@ def _as_destination(place: Operand) -> Operand:
 
 
 def _sink_load(code: list[Item], start: int, at_end: frozenset[int]) -> bool:
-    """A load whose value has one reader becomes that reader's source."""
+    """Folds a load into the only instruction that reads its value."""
     load, value = code[start].operation, code[start].result
     if load.mnemonic != "mov" or not load.source.is_memory or value is None:
         return False
@@ -67,7 +71,7 @@ def _sink_load(code: list[Item], start: int, at_end: frozenset[int]) -> bool:
 
 
 def _update_in_memory(code: list[Item], start: int, at_end: frozenset[int]) -> bool:
-    """A load, one operation and a store to the same place are one instruction."""
+    """Merges a load, an operation and a store to the same place into one instruction."""
     if len(items := code[start : start + 3]) < 3 or (value := items[0].result) is None:
         return False
     load, change, store = (item.operation for item in items)
@@ -84,12 +88,12 @@ def _update_in_memory(code: list[Item], start: int, at_end: frozenset[int]) -> b
 
 
 def _rebased(item: Item, base: int, ahead: int) -> tuple[Item, int]:
-    """For a base that is `ahead` of where the instruction expects it. Also returns how far ahead it is then."""
+    """Adjusts an instruction to a base that is `ahead` bytes too high. Also returns how far ahead it is afterwards."""
     operation = item.operation
     source, destination = operation.source, operation.destination
     if source.is_memory and source.register == base:
         if source.value == ahead and destination and not destination.is_memory:
-            source, ahead = Operand("stepping", base), ahead + 2 - operation.is_byte
+            source, ahead = Operand("increment", base), ahead + 2 - operation.is_byte
         else:
             source = memory(base, source.value - ahead, is_source=bool(destination))
     if destination and destination.is_memory and destination.register == base:
@@ -98,7 +102,7 @@ def _rebased(item: Item, base: int, ahead: int) -> tuple[Item, int]:
 
 
 def _step_pointer(code: list[Item], start: int, at_end: frozenset[int]) -> None:
-    """Reads in a row step their base, if it is dead after them or an addition to it can make up for that."""
+    """Autoincrements the base of consecutive reads, if it is dead after them or a later addition can compensate."""
     first = code[start].operation.source
     if first.mode != "indirect" or (base := first.register) == SP:
         return
@@ -128,7 +132,7 @@ def _step_pointer(code: list[Item], start: int, at_end: frozenset[int]) -> None:
 
 
 def _drop_needless(code: list[Item], start: int, at_end: frozenset[int]) -> bool:
-    """The clearing of a high byte that no one reads, or a test for zero of what has just set the flags."""
+    """Drops the clearing of a high byte that is never read, or a test for zero of what has just set the flags."""
     if len(items := code[start : start + 2]) < 2 or (result := items[0].result) is None:
         return False
     (first, second), value = (item.operation for item in items), register(result)

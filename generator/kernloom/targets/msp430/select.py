@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-from kernloom.ir.nodes import Function, Node
-from kernloom.ir.ops import COMPARISONS, signed
-from kernloom.ir.simplify import constant_of
-from kernloom.machine.code import AddressOf, BasicBlock, InFrame, Instruction, Procedure, Register
+from kernloom.ir.nodes import Node
+from kernloom.ir.ops import signed
+from kernloom.machine.code import AddressOf, Instruction, Register
 from kernloom.machine.selection import Selector
-from kernloom.machine.target import InstructionSet
-from kernloom.targets.core import Core
 from kernloom.targets.msp430 import forms
 from kernloom.targets.msp430.isa import STACK_POINTER
 from kernloom.targets.msp430.table import GENERATED
@@ -20,7 +16,7 @@ _MNEMONICS = {"add": "add", "and": "and", "or": "bis", "xor": "xor"}
 
 
 def _shift_steps(op: str, distance: int, possible: int) -> list[str]:
-    """A swap of the bytes saves eight steps."""
+    """Returns the instructions of a shift, which move one bit each. A byte swap replaces eight of them."""
     bytes_, bits = divmod(distance, 8)
     if op == "shl":
         return [*["mov.b"] * (possible > 0xFF), "swpb"] * bytes_ + ["rla"] * bits
@@ -32,70 +28,58 @@ def _shift_steps(op: str, distance: int, possible: int) -> list[str]:
 
 
 class Msp430Selector(Selector):
-    def __init__(
-        self, core: Core, isa: InstructionSet, procedures: dict[Function, Procedure], secrets: set[Node]
-    ) -> None:
-        super().__init__(isa, procedures, secrets)
-        self._loaded_at: dict[Node, int] = {}  # the position of each load in its block
-        self._chains: dict[tuple[BasicBlock, Any, tuple[Node, ...]], list[Register]] = {}
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._accessed_at: dict[Node, int] = {}  # the position of each access in its block
 
-    def recipe(self, node: Node) -> Callable[[Register], list[Instruction]]:
+    def materialise(self, node: Node, r: Register) -> list[Instruction]:
         if node.op == "scratch":
-            return lambda r: [forms.binary("add", r, STACK_POINTER, InFrame(self.buffer(node.attr)))]
-        return lambda r: [forms.move(r, self._source(node))]
+            return [forms.binary("add", r, STACK_POINTER, self.in_buffer(node))]
+        return [forms.move(r, self._source(node))]
 
     def _source(self, node: Node) -> Any:
         if node.op == "table":
             return AddressOf(node.attr, "whole")
         return self.register(node) if node.constant is None else node.constant
 
-    def _is_only_for(self, node: Node, op: str) -> bool:
-        """Whether its one user, which is being selected, can take it in."""
-        return node.op == op and self.is_near(node) and len(self.users[node]) == 1
-
     def _place(self, address: Node) -> tuple[Register, Any]:
-        base, offset = address, 0
         if address.op == "add" and address.args[0].op == "table" and address.args[1].constant is None:
             return self.register(address.args[1]), self._source(address.args[0])
-        if (constant := constant_of(address, "add")) is not None:
-            base, offset = address.args[0], signed(constant, 16)
+        base, offset = self.base_and_offset(address)
         if base.op == "scratch":
-            return STACK_POINTER, InFrame(self.buffer(base.attr), offset)
+            return STACK_POINTER, self.in_buffer(base, offset)
         return self.register(base), offset
 
     def _can_stay_in_memory(self, node: Node) -> bool:
-        if not self._is_only_for(node, "load") or node.attr.size != 2:
+        if not self.is_only_for(node, "load") or node.attr.size != 2:
             return False
-        since = self.current.instructions[self._loaded_at[node] :]
+        since = self.current.instructions[self._accessed_at[node] :]
         return not any(instruction.kind in ("store", "call") for instruction in since)
 
-    def node(self, node: Node) -> None:
-        if node.op == "load":
-            self._loaded_at[node] = len(self.current.instructions)
-            self.emit(forms.load(self.register(node), *self._place(node.args[0]), node.attr.size))
-        elif node.op == "store":
-            self.emit(forms.store(self._source(node.args[1]), *self._place(node.args[0]), node.attr.size))
-        elif node.op == "part":
+    def access(self, node: Node) -> None:
+        self._accessed_at[node] = len(self.current.instructions)
+        data = self.register(node) if node.op == "load" else self._source(node.args[1])
+        self.emit(forms.access(node.op, data, *self._place(node.args[0]), node.attr.size))
+
+    def compute(self, node: Node) -> None:
+        if node.op == "part":
             self._part(node)
-        elif node.op not in COMPARISONS:  # a comparison is made where it is used
+        else:
             self.emit(self._operation(self.register(node), node))
 
     def _part(self, node: Node) -> None:
-        chain, key = node.attr.whole, (self.current, node.attr.whole, node.args)
-        if key not in self._chains:
-            given, others = node.args[: chain.words], node.args[chain.words :]
-            words = self._chains[key] = [Register(is_secret=self.register(node).is_secret) for _ in given]
-            for word, value in zip(words, given, strict=True):
+        chain = node.attr.whole
+        if words := self.results_of(node, chain.words):
+            for word, value in zip(words, node.args, strict=False):
                 self.copy(word, self.register(value))
-            self.emit(forms.chained(chain, words, list(map(self._source, others))))
-        self.copy(self.register(node), self._chains[key][node.attr.number])
+            self.emit(forms.chained(chain, words, list(map(self._source, node.args[chain.words :]))))
 
     def _updated(self, mnemonic: str, d: Register, x: Node, y: Node) -> Instruction:
         self.copy(d, self.register(x))
         return forms.update(mnemonic, d, self.register(y))
 
     def _masked(self, d: Register, x: Node, mask: int) -> Instruction:
-        if mask == 0xFF and self._is_only_for(x, "xor"):
+        if mask == 0xFF and self.is_only_for(x, "xor"):
             return forms.binary("xor.b", d, self.register(x.args[0]), self._source(x.args[1]))
         if mask == 0xFF:
             return forms.move(d, self.register(x), is_byte=True)
@@ -116,11 +100,11 @@ class Msp430Selector(Selector):
             if op == "and":
                 return self._masked(d, x, y.constant)
             if op == "add" and x.op == "scratch":
-                return forms.binary("add", d, STACK_POINTER, InFrame(self.buffer(x.attr), signed(y.constant, 16)))
+                return forms.binary("add", d, STACK_POINTER, self.in_buffer(x, signed(y.constant, 16)))
             if op == "add" and y.constant >> 15:
                 return forms.binary("sub", d, self.register(x), -y.constant & 0xFFFF)
         for first, second in ((x, y), (y, x)):
-            if op == "and" and self._is_only_for(second, "not"):
+            if op == "and" and self.is_only_for(second, "not"):
                 return self._updated("bic", d, first, second.args[0])
             if first.constant is None and self._can_stay_in_memory(second):
                 return forms.with_memory(_MNEMONICS[op], d, self.register(first), *self._place(second.args[0]))
@@ -129,7 +113,7 @@ class Msp430Selector(Selector):
 
     def compare(self, condition: Node) -> str:
         op, (x, y) = condition.op, condition.args
-        if op in ("eq", "ne") and y.constant == 0 and self._is_only_for(x, "and"):
+        if op in ("eq", "ne") and y.constant == 0 and self.is_only_for(x, "and"):
             self.emit(forms.test("bit", self.register(x.args[0]), self._source(x.args[1])))
             return op
         x, y = (y, x) if op == "leu" else (x, y)

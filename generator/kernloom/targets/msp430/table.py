@@ -15,23 +15,23 @@ DOUBLE = ("mov", "add", "addc", "subc", "sub", "cmp", "dadd", "bit", "bic", "bis
 SINGLE = ("rrc", "swpb", "rra", "sxt", "push", "call")
 JUMPS = ("jne", "jeq", "jlo", "jhs", "jn", "jge", "jl", "jmp")
 OPPOSITE = {"eq": "ne", "ne": "eq", "lo": "hs", "hs": "lo"}
-GENERATED = (0, 1, 2, 4, 8, -1)  # the constants that take neither a word nor a cycle
+GENERATED = (0, 1, 2, 4, 8, -1)  # the constant generators make these without a word or a cycle
 
-Mode = Literal["register", "constant", "indirect", "stepping", "immediate", "indexed", "absolute"]
+Mode = Literal["register", "constant", "indirect", "increment", "immediate", "indexed", "absolute"]
 
 # By the mode of the source: to a register, to the program counter, and to memory.
 _DOUBLE_CYCLES = {
-    "register": (1, 2, 4), "constant": (1, 2, 4), "indirect": (2, 2, 5), "stepping": (2, 3, 5),
+    "register": (1, 2, 4), "constant": (1, 2, 4), "indirect": (2, 2, 5), "increment": (2, 3, 5),
     "immediate": (2, 3, 5), "indexed": (3, 3, 6), "absolute": (3, 3, 6),
 }  # fmt: skip
 # By the mode of the operand: a shift or the like, PUSH, and CALL.
 _SINGLE_CYCLES = {
-    "register": (1, 3, 4), "constant": (1, 3, 4), "indirect": (3, 4, 4), "stepping": (3, 5, 5),
+    "register": (1, 3, 4), "constant": (1, 3, 4), "indirect": (3, 4, 4), "increment": (3, 5, 5),
     "immediate": (3, 4, 5), "indexed": (4, 5, 5), "absolute": (4, 5, 5),
 }  # fmt: skip
 _JUMP_CYCLES = 2  # taken or not
 _SYNTAX = {
-    "register": "{register}", "constant": "#{value}", "indirect": "@{register}", "stepping": "@{register}+",
+    "register": "{register}", "constant": "#{value}", "indirect": "@{register}", "increment": "@{register}+",
     "immediate": "#{value}", "indexed": "{value}({register})", "absolute": "&{value}",
 }  # fmt: skip
 
@@ -60,7 +60,7 @@ def number(value: Any) -> Operand:
 
 
 def memory(base: int, offset: Any = 0, is_source: bool = True) -> Operand:
-    """Only a source can do without an offset."""
+    """Returns an operand in memory. Only a source has a mode without an offset."""
     return Operand("indirect", base) if is_source and offset == 0 else Operand("indexed", base, offset)
 
 
@@ -111,7 +111,7 @@ class Operation(NamedTuple):
         return Timed(self.kind, self.mnemonic, self.size, cycles=self.cycles)
 
     def spelling(self) -> tuple[str, list[Operand]]:
-        """By TI's own name for it, if it has one."""
+        """Returns the mnemonic and the operands to print, using TI's emulated mnemonic if there is one."""
         mnemonic, source, destination, is_byte = self
         short = _EMULATED.get((mnemonic, source))
         if mnemonic in ("add", "addc") and source == destination and not source.is_memory:
@@ -123,7 +123,7 @@ class Operation(NamedTuple):
         return (short or mnemonic) + ".b" * is_byte, self.operands[-1:] if short else self.operands
 
     def syntax(self, operand: Operand) -> str:
-        """A format, of `register` and `value`."""
+        """Returns a format string for the operand, with the fields `register` and `value`."""
         return "{value}" if self.mnemonic in JUMPS else _SYNTAX[operand.mode]
 
     def __str__(self) -> str:
@@ -136,6 +136,6 @@ def number_text(value: Any) -> str:
     return hex(value) if isinstance(value, int) and value >= 255 else str(value)
 
 
-POPPED = Operand("stepping", SP)
+POPPED = Operand("increment", SP)
 CLEAR_CARRY = Operation("bic", number(1), register(SR))
 _EMULATED = {("mov", POPPED): "pop", ("mov", number(0)): "clr", ("xor", number(-1)): "inv", ("addc", number(0)): "adc"}

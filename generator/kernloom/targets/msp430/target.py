@@ -1,4 +1,4 @@
-"""The MSP430 as the back end sees it."""
+"""Joins the parts of the MSP430 target."""
 
 from __future__ import annotations
 
@@ -6,25 +6,26 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kernloom.ir.nodes import Table, Type
+from kernloom.machine.assembly_target import Syntax, Target
 from kernloom.machine.code import AddressOf, Instruction
 from kernloom.passes.options import WordMachine
+from kernloom.targets.msp430.family import Msp430
 from kernloom.targets.msp430.isa import MSP430, REGISTERS
-from kernloom.targets.msp430.listing import listing_of, operation_of
+from kernloom.targets.msp430.listing import Msp430Layout, linked, operation_of
 from kernloom.targets.msp430.select import Msp430Selector
-from kernloom.targets.msp430.simulator import Msp430Simulator
 from kernloom.targets.msp430.table import NAMES, SP, number_text, register
-from kernloom.targets.target import Syntax, Target
 
 _MACHINE = WordMachine(
-    32,
+    16,
     Type("size", 32),
     is_processor=True,
+    words_in_registers=6,
     has_shifter=False,
+    shifts_slowly=True,
     truth=-1,
     lacks=frozenset({"mul"}),
     inverting=frozenset({"and"}),
     needs_alignment=True,
-    is_narrow=True,
 )
 
 
@@ -43,15 +44,14 @@ def _unwinding(instruction: Instruction) -> Iterator[str]:
 
 
 TARGET = Target(
+    name="msp430",
+    family=Msp430(),
     registers=REGISTERS,
-    conditions=(),
-    lacking_knobs=frozenset({"conditionals", "alignment", "r9", "execute_only", "code_memory"}),
+    lacking_knobs=frozenset({"conditionals", "alignment", "code_memory"}),
     machine=lambda core: _MACHINE,
-    isa=lambda options: MSP430,
+    instruction_set=MSP430,
     selector=Msp430Selector,
-    refine=lambda procedure, core, options: None,
-    listing_of=listing_of,
-    restored=lambda *saved, **fields: None,
-    syntax=Syntax((), lambda instruction: instruction.form.mnemonic, _operand, _unwinding, alias=None),
-    simulator=Msp430Simulator,
+    listing_of=Msp430Layout.listing_of,
+    syntax=Syntax(_operand, _unwinding),
+    linked=linked,
 )

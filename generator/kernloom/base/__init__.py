@@ -1,0 +1,1 @@
+"""What every layer uses: errors, settings, users' files, templates and the shell."""

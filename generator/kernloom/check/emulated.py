@@ -1,0 +1,78 @@
+"""Builds each implementation of a kernel for its core, and holds it to every rule in the emulator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from kernloom.check.report import Check, VerifyReport, check_the_spec, run_vectors
+from kernloom.check.rules import RULES
+from kernloom.check.vectors.trial import Trial
+from kernloom.check.verdict import verdict_of
+from kernloom.generation.output.manifest import GeneratedFolder
+from kernloom.passes.timing import Timing
+from kernloom.run.harness import Failure, Harness
+from kernloom.run.kernel import Kernel, Sources, open_kernels
+from kernloom.run.plan import Plan, make_plan
+from kernloom.run.toolchain import find_toolchain
+from kernloom.spec.rehearsal import rehearse_in_full
+
+
+def _judge_timing(harness: Harness, plan: Plan, must_be_constant: bool, report: VerifyReport) -> None:
+    claimed = harness.implementation.timing
+    if plan.is_quick and claimed is None and not must_be_constant:  # The verdict could only add a note.
+        return
+    report.timing.append(verdict := verdict_of(harness, plan, must_be_constant or not plan.is_quick))
+    if claimed is not None and verdict.shown > claimed:
+        raise verdict.failure(f"but its header says {claimed.verdict}")
+    if must_be_constant and verdict.timing > Timing.FIXED:
+        raise verdict.failure("and --constant-time allows no other")
+
+
+def _run_vectors(harness: Harness, trials: Sequence[Trial], report: VerifyReport) -> None:
+    names = harness.implementation.spec.name, harness.implementation.name, "vectors"
+    try:
+        report.checks.extend(Check(*names, covered) for covered in run_vectors(harness, trials))
+    finally:
+        report.checks += [Check(*names, warning.summary, is_warning=True) for warning in harness.warnings.values()]
+
+
+class EmulatedVerifier:
+    def __init__(
+        self, source: GeneratedFolder | Sources, toolchain: str | None, is_quick: bool, must_be_constant: bool
+    ) -> None:
+        self._kernels, self._is_quick, self._must_be_constant = open_kernels(source), is_quick, must_be_constant
+        self._toolchain = find_toolchain(toolchain, self._kernels[0].cpu)
+        self.specs = [kernel.spec for kernel in self._kernels]
+
+    def toolchain(self) -> str:
+        return self._toolchain.version
+
+    def run(self, trials: Sequence[Trial], report: VerifyReport) -> None:
+        for kernel in self._kernels:
+            self._check(kernel, [trial for trial in trials if trial.spec is kernel.spec], report)
+
+    def _check(self, kernel: Kernel, trials: Sequence[Trial], report: VerifyReport) -> None:
+        check_the_spec(kernel.spec)
+        with ThreadPoolExecutor() as pool:
+            builds = [
+                pool.submit(each.build, self._toolchain, "-O2", with_selftest=True) for each in kernel.implementations
+            ]
+            plan = make_plan(kernel.spec, self._is_quick, kernel.implementations[0].core.family.longest_input)
+        images = [build.result() for build in builds]
+        for implementation, image in zip(kernel.implementations, images, strict=True):
+            harness, names = Harness(implementation, image), (kernel.spec.name, implementation.name)
+            _run_vectors(harness, trials, report)
+            for name, rule in RULES.items():
+                known = len(harness.warnings)
+                try:
+                    covered = rule(harness, plan, self._toolchain)
+                except Failure as failure:
+                    if failure.case:
+                        rehearse_in_full(kernel.spec, failure.case)
+                    raise
+                if warnings := list(harness.warnings.values())[known:]:
+                    report.checks += [Check(*names, name, warning.summary, is_warning=True) for warning in warnings]
+                elif covered:
+                    report.checks.append(Check(*names, name, covered))
+            _judge_timing(harness, plan, self._must_be_constant, report)

@@ -1,0 +1,45 @@
+"""Chooses how a kernel is checked: in the emulator, or through its host functions on a device."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kernloom.base.errors import CheckError
+from kernloom.check.device import DeviceVerifier
+from kernloom.check.report import VerifyReport
+from kernloom.generation.output.manifest import GeneratedFolder, open_folder
+from kernloom.generation.output.render import Rendered
+from kernloom.machine.backend.device import DeviceBackend
+from kernloom.run.toolchain import BuildError
+from kernloom.targets import backend_of
+
+if TYPE_CHECKING:
+    from kernloom.check.emulated import EmulatedVerifier
+    from kernloom.run.kernel import Sources
+
+
+def opened(kernel: str | Path | Sources) -> GeneratedFolder | Sources:
+    return open_folder(Path(kernel)) if isinstance(kernel, str | Path) else kernel
+
+
+def verifier_for(
+    source: GeneratedFolder | Sources, toolchain: str | None, is_quick: bool, must_be_constant: bool = False
+) -> DeviceVerifier | EmulatedVerifier:
+    """Returns a verifier, whose `run` adds each check that passes to a report, and raises Failure if one fails."""
+    backend = backend_of(source.cpu)
+    if isinstance(backend, DeviceBackend) and isinstance(source, GeneratedFolder):
+        backend.refuse({"--constant-time": must_be_constant})
+        return DeviceVerifier(backend, source, toolchain, is_quick)
+    from kernloom.check.emulated import EmulatedVerifier  # This is late so that a device needs no emulator.
+
+    return EmulatedVerifier(source, toolchain, is_quick, must_be_constant)
+
+
+def check_rendered(rendered: Rendered, toolchain: str | None) -> None:
+    """Makes the quick check, which files must pass before they are written."""
+    with rendered.in_a_temporary_folder() as folder:
+        try:
+            verifier_for(folder, toolchain, is_quick=True).run([], VerifyReport(True, ""))
+        except (BuildError, CheckError) as error:
+            raise CheckError(f"nothing was written, because the check failed: {error}") from None

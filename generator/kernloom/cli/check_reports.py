@@ -1,0 +1,116 @@
+"""The results of `verify` and `prove` as text."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from kernloom.base.settings import spelt
+from kernloom.cli.printing import table
+
+if TYPE_CHECKING:
+    from kernloom.check.report import VerifyReport
+    from kernloom.check.vectors.trial import Score
+    from kernloom.check.verdict import Finding
+    from kernloom.commands.prove import ProveReport
+    from kernloom.proof.prover import Proof, ProvedCall
+    from kernloom.run.decode import Place
+
+_MOST_FINDINGS, _MOST_PLACES = 4, 6
+
+
+def _with_aside(text: str, aside: str) -> str:
+    return f"{text} ({aside})" if aside else text
+
+
+def _findings(findings: Sequence[Finding]) -> Iterator[str]:
+    """Gives a few findings in full, and only the line numbers of the rest: unrolled code has hundreds."""
+    for kind in sorted({finding.kind for finding in findings}):
+        own = [finding for finding in findings if finding.kind == kind]
+        yield from map(str, own[:_MOST_FINDINGS])
+        for file, rest in groupby(own[_MOST_FINDINGS:], key=lambda finding: finding.file):
+            lines = spelt(sorted({finding.line for finding in rest}))
+            yield from textwrap.wrap(
+                f"also in {file}, lines {', '.join(lines)}", 80, max_lines=6, placeholder=" ... (--json has all)"
+            )
+
+
+def _score(score: Score) -> Iterator[str]:
+    where = _with_aside(score.spec, ", ".join(score.functions))
+    yield f"{score.file} on {where}: {score.run} run, {score.passed} passed, {score.skipped} skipped"
+    for skip in score.skips:
+        yield f"  {skip.count:>{len(str(score.skipped))}} skipped: {skip.reason} (first at line {skip.line})"
+
+
+def verified(report: VerifyReport) -> Iterator[str]:
+    for (spec, implementation), checks in groupby(report.checks, key=lambda check: (check.spec, check.implementation)):
+        yield f"{spec}, {implementation}"
+        rows = [("warning" if c.is_warning else "ok", c.name, c.covered) for c in checks]
+        for verdict in (v for v in report.timing if (v.spec, v.implementation) == (spec, implementation)):
+            text = _with_aside(verdict.verdict or "unknown", verdict.note)
+            rows.append(("warning" if verdict.timing else "ok", "timing", text))
+            rows += [("", "", line) for line in _findings(verdict.findings)]
+        yield from table(rows, left=3)
+    for score in report.vectors:
+        yield from _score(score)
+    yield from (f"Note: {note}." for note in report.notes)
+    yield f"{'Passed' if report.ok else 'FAILED'}, built with {report.toolchain} and run {report.ran}."
+
+
+def _lengths(calls: list[ProvedCall]) -> str:
+    names, parts = list(calls[0].arguments), []
+    whole = dict.fromkeys(tuple(call.arguments.values()) for call in calls if call.pieces is None)
+    if names and whole:
+        values = spelt([numbers[0] if len(names) == 1 else f"({', '.join(map(str, numbers))})" for numbers in whole])
+        parts.append(f"{', '.join(names)} = {', '.join(values)}")
+    splits = [call.pieces.values() for call in calls if call.pieces is not None]
+    if streamed := dict.fromkeys("/".join("+".join(map(str, each)) for each in split) for split in splits):
+        parts.append(f"streamed as {', '.join(streamed)}")
+    text = "; ".join(parts) or "it has no length"
+    return f"{text}; apart and in place" if any(call.also_in_place for call in calls) else text
+
+
+def _at(place: Place) -> str:
+    return f"{place.file}:{place.line}"
+
+
+def _calls(proof: Proof) -> Iterator[str]:
+    bounds = "" if proof.warnings else ", and within its buffers,"
+    yield f"{proof.spec}, {proof.implementation}: equal to the spec for all data{bounds} in these calls:"
+    yield from table(
+        [(name, _lengths(list(calls))) for name, calls in groupby(proof.calls, lambda c: c.function)], left=2
+    )
+
+
+def _coverage(proof: Proof) -> Iterator[str]:
+    shapes = ", ".join(f"{count} by {method}" for method, count in proof.shapes.items())
+    yield f"  They run all the code that can be reached: {proof.instructions:,} instructions."
+    if shapes:
+        yield f"  {proof.lemmas:,} lemmas cut the code into steps. Their shapes were decided: {shapes}."
+    if places := list(dict.fromkeys(map(_at, proof.one_sided_branches))):
+        more = f" and {len(places) - _MOST_PLACES} more" if len(places) > _MOST_PLACES else ""
+        yield f"  These branches went one way at every length tried: {', '.join(places[:_MOST_PLACES])}{more}."
+
+
+def proved(report: ProveReport) -> Iterator[str]:
+    for proof in report.proofs:
+        yield from _calls(proof) if proof.calls and proof.verdict != "refuted" else ()
+        yield from () if proof.reason else _coverage(proof)
+        yield from (f"Warning: {warning}" for warning in proof.warnings)
+    yield from (f"Note: {note}." for note in report.notes)
+    if report.ok and report.not_covered:
+        yield f"Proved, but not for {', nor for '.join(report.not_covered)}. Built with {report.toolchain}."
+    else:
+        yield f"{'Proved' if report.ok else report.verdict.upper()}, as built with {report.toolchain}."
+
+
+def objection(proof: Proof) -> str:
+    first, *rest = proof.reason.splitlines()
+    lines = [f"{proof.verdict}: {first}"]
+    if proof.step:
+        lines.append(f"  first step that differs: {proof.step.text} ({_at(proof.step)})")
+    if proof.instruction:
+        lines.append(f"  in the code: `{proof.instruction.text}` at {_at(proof.instruction)}")
+    return "\n".join(lines + rest)

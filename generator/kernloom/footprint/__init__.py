@@ -1,1 +1,0 @@
-"""What takes the flash and the RAM of any firmware."""

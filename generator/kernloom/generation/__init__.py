@@ -1,0 +1,1 @@
+"""Turns a user's request into a generated folder."""

@@ -1,0 +1,1 @@
+"""Bitslicing: layouts for rows of bits, and circuits for S-boxes."""

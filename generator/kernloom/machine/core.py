@@ -1,0 +1,38 @@
+"""A core: the instruction set that it runs, and its timing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from kernloom.base.errors import KernloomError
+from kernloom.machine.target import Pipeline
+
+if TYPE_CHECKING:
+    from kernloom.machine.assembly_target import Target
+    from kernloom.machine.family import Family
+
+
+@dataclass(frozen=True)
+class Core:
+    name: str
+    target: Target
+    pipeline: Pipeline
+    conditions: tuple[str, ...]  # what a compiler's macros say wherever its base instruction set and ABI are in use
+    features: frozenset[str] = frozenset()  # beyond the target's base instruction set
+    variable_time: frozenset[str] = frozenset()  # the instructions that end early for some operands
+    can_have_fpu: bool = False  # each chip's maker decides
+    has_data_cache: bool = False  # or banked memory, so that the time of a load can tell its address
+    lacks: frozenset[str] = frozenset()  # the commands and options that do not support it
+    tuned_like: str = ""  # the core whose presets are the best guess where this one has none
+
+    @property
+    def family(self) -> Family:
+        return self.target.family
+
+    def require(self, offer: str) -> None:
+        if offer in self.lacks:
+            raise KernloomError(f"{offer} does not support {self.name}")
+
+    def runs_code_for(self, other: Core) -> bool:
+        return other.target.name in (self.target.name, *self.target.subsets) and other.features <= self.features

@@ -1,0 +1,1 @@
+"""Lays out stack frames, and clears what a function would leave behind."""

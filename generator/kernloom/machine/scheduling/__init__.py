@@ -1,0 +1,1 @@
+"""Orders the instructions of each block."""

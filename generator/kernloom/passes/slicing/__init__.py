@@ -1,0 +1,1 @@
+"""Finds short instruction sequences for moving bits and for linear maps."""

@@ -1,9 +1,0 @@
-"""How a long command tells where it is."""
-
-from collections.abc import Callable
-
-Progress = Callable[[str, int, int], None]  # what it is doing, how much of that is done, and how much there is
-
-
-def silent(title: str, done: int, total: int) -> None:
-    pass

@@ -1,0 +1,91 @@
+"""Decides which calls a proof must run or prove for each function, and describes what they leave open."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+from random import Random
+
+from kernloom.proof.strict_harness import StrictHarness
+from kernloom.run.calls import ALIGNED, Placement
+from kernloom.run.kernel import Implementation
+from kernloom.run.plan import PLACEMENTS, long_lengths
+from kernloom.spec.arguments import Number, Output
+from kernloom.spec.cases import filled_case, forged, in_two_pieces, inverse_case, random_case, typical_numbers
+from kernloom.spec.model import Case, Export
+from kernloom.spec.steps import steps_of
+
+EVERY_LENGTH = "every length"
+_ENOUGH, _LONG = 8, 1100  # bytes
+_TYPICAL = 39  # elements
+_WITH_NULL = [placement for placement in PLACEMENTS if placement.null_if_empty]
+
+
+def _overwriting(step: Case) -> list[Output]:
+    return [kind for kind in step.export.arguments.values() if isinstance(kind, Output) and kind.may_equal]
+
+
+def placements_of(case: Case, placement: Placement) -> list[Placement]:
+    """Returns the placement with separate buffers, and also in place if an output may overwrite an input."""
+    apart = placement._replace(in_place=False)
+    return [apart, placement._replace(in_place=True)] if any(map(_overwriting, steps_of(case))) else [apart]
+
+
+def exercise(case: Case, export: Export) -> int:
+    """Rates how well a case exercises a function in place: the most bytes that one call overwrites, up to two words.
+
+    Returns -1 if the case makes no valid call of the function.
+    """
+    steps = (
+        step
+        for step in steps_of(case)
+        if step.export is export and not (step.has_bad_argument or case.right_tag or case.prelude is not None)
+    )
+    sizes = (sum(kind.size(step.numbers) for kind in _overwriting(step)) for step in steps)
+    return min(max(sizes, default=-1), _ENOUGH)
+
+
+def _all_ones(export: Export, numbers: dict[str, int]) -> Case:
+    """Makes a call in which every counter carries at once."""
+    if export.inverse_of:
+        return inverse_case(export, _all_ones(export.inverse_of, numbers))
+    return filled_case(export, numbers, 0xFF, Random(0))
+
+
+def _forms(case: Case, own: Implementation) -> list[Case]:
+    forms = [case, in_two_pieces(case)] if own.can_stream(case.export) else [case]
+    return forms + [forged(form, 0) for form in forms if case.export.tag and case.inputs[case.export.tag]]
+
+
+def edge_cases(own: Implementation) -> Iterator[tuple[Case, Placement]]:
+    """Yields the concrete calls that run before a proof, at lengths and placements that it may miss."""
+    random = Random(1)
+    for export in (export for export in own.exports if export.stands_alone):
+        typical, lengths = typical_numbers(export, _TYPICAL), list(long_lengths(export, _LONG))
+        long = typical | {name: max(length, kind.least) for name, kind, length in lengths}
+        shortest = typical | {name: kind.least for name, kind, _ in lengths}
+        for case, placements in (
+            (random_case(export, shortest, random, longest_direct=0), _WITH_NULL),
+            (random_case(export, typical, random, longest_direct=0), PLACEMENTS),
+            (_all_ones(export, typical), [ALIGNED]),
+            (random_case(export, long, random, longest_direct=0), [ALIGNED]),
+        ):
+            yield from product(_forms(case, own), placements)
+
+
+def not_covered(harness: StrictHarness, proved: Sequence[Case]) -> Iterator[str]:
+    """Yields phrases that complete "proved, but not for"."""
+    own = harness.implementation
+    if any(export.lengths for export in own.exports):
+        yield EVERY_LENGTH
+    steps = [step for case in proved for step in steps_of(case) if not step.has_bad_argument]
+    for export in own.exports:
+        numbers = {name: kind.valid for name, kind in export.arguments.items() if isinstance(kind, Number)}
+        values = {tuple(step.numbers[name] for name in numbers) for step in steps if step.export is export}
+        if numbers and len(values) < prod(map(len, numbers.values())):
+            yield f"every value of {' and '.join(numbers)}"
+    for export in harness.unvalidated:
+        yield f"the status or invalid arguments of {own.interface.symbol(export)}"
+    if harness.has_stray_reads:
+        yield "the bounds of its reads"

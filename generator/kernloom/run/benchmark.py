@@ -1,0 +1,157 @@
+"""Finds the modelled cycles, the flash and the stack of an assembled kernel, and of its portable C."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from kernloom.generation.board import Board, FlashInterface, find_board
+from kernloom.generation.output.manifest import GeneratedFolder
+from kernloom.generation.wait_states import cycles_of_each
+from kernloom.run.harness import Harness
+from kernloom.run.image import build_images
+from kernloom.run.kernel import Implementation, Sources, on_board, open_kernels, sources_of
+from kernloom.run.toolchain import Toolchain, find_toolchain
+from kernloom.spec.cases import benchmark_case, benchmarks_of, forged, in_two_pieces, random_case, typical_numbers
+from kernloom.spec.model import Benchmark, Case
+
+_BASELINE = "-O3"
+
+
+@dataclass
+class TimedCall:
+    function: str
+    arguments: dict[str, int]
+    cycles: int
+    label: str  # of its input, if that is not random
+    c_cycles: int | None  # of the portable C, where there is assembly to compare it with
+    microseconds: float | None = None  # on a board
+    bytes_per_second: float | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        """Returns the fields for --json. `length` is the function's first number, whatever that is called."""
+        length = next(iter(self.arguments.values()), 0)
+        return {
+            "function": self.function,
+            "length": length,
+            **self.arguments,
+            "input": self.label or "random",
+            "cycles": self.cycles,
+            "c_cycles": self.c_cycles,
+            "microseconds": self.microseconds,
+            "bytes_per_second": self.bytes_per_second,
+        }
+
+
+@dataclass
+class BenchReport:
+    cpu: str
+    toolchain: str
+    implementation: str
+    cycles_are: str
+    board: str | None = None
+    clock_hz: int | None = None
+    flash_bytes: int = 0
+    stack_bytes: int = 0
+    ram_bytes: int = 0  # static
+    all_flash_bytes: int = 0  # with streaming and the other secondary functions, which the rest leave out
+    all_stack_bytes: int = 0
+    c_flash_bytes: int | None = None
+    c_stack_bytes: int | None = None
+    cases: list[TimedCall] = field(default_factory=list)
+
+
+class Meter:
+    """Measures the cycles and the stack of an image, and checks the result of every call that it measures."""
+
+    def __init__(self, harness: Harness, flash: FlashInterface | None = None) -> None:
+        self._harness, self._flash, self._stack_bytes = harness, flash, 0
+
+    def profile(self, case: Case) -> Counter[int]:
+        """Returns the cycles that one call spends at each address."""
+        emulator, pipeline = self._harness.runner(traces=True), self._harness.implementation.core.pipeline
+        run, spent = self._harness.run(case, emulator=emulator), Counter[int]()
+        self._stack_bytes = max(self._stack_bytes, run.stack_bytes)
+        timeline = emulator.timeline(run, pipeline)
+        for issued, cycles in zip(timeline, cycles_of_each(timeline, pipeline, self._flash), strict=True):
+            spent[issued.address] += cycles
+        return spent
+
+    def cycles(self, case: Case) -> int:
+        return self.profile(case).total()
+
+    def deepest_stack(self, with_secondary: bool = False) -> int:
+        """Returns the most stack that any call so far used, or that a tail, a stream or a wrong tag uses."""
+        harness, own = self._harness, self._harness.implementation
+        exports = [e for e in own.exports if e.stands_alone and (with_secondary or not e.is_secondary)]
+        cases = [random_case(export, typical_numbers(export, 39), Random(0), longest_direct=0) for export in exports]
+        cases += [in_two_pieces(case) for case in cases if with_secondary and own.can_stream(case.export)]
+        cases += [forged(case, 0) for case in cases if case.export.tag]
+        runs = [run for case in cases for run in harness.runs(case, emulator=harness.runner(traces=True))]
+        return max(self._stack_bytes, *(run.stack_bytes for run in runs))
+
+
+def _measure(
+    implementation: Implementation, cases: list[Case], toolchain: Toolchain, board: Board | None, report: BenchReport
+) -> list[int]:
+    """Returns the cycles of each case, and adds the implementation's flash, RAM and stack to the report."""
+    implementation = on_board(implementation, board) if board else implementation
+    images = implementation.images(toolchain, _BASELINE, with_selftest=False, and_primary=True)
+    whole, primary, flash = images[0], images[-1], board.flash_interface if board else None
+    meters = {False: Meter(Harness(implementation, primary), flash), True: Meter(Harness(implementation, whole), flash)}
+    cycles = [meters[case.export.is_secondary].cycles(case) for case in cases]
+    stack = meters[False].deepest_stack()
+    deepest = stack if whole is primary else max(stack, meters[True].deepest_stack(with_secondary=True))
+    report.flash_bytes += primary.flash_bytes
+    report.all_flash_bytes += whole.flash_bytes
+    report.ram_bytes += whole.ram_bytes
+    report.stack_bytes = max(report.stack_bytes, stack)
+    report.all_stack_bytes = max(report.all_stack_bytes, deepest)
+    return cycles
+
+
+def _flash_together(implementations: list[Implementation], core: str, toolchain: Toolchain) -> list[int]:
+    """Returns the flash of several specs without and with their secondary functions. Shared routines count once."""
+    flags = dict.fromkeys(flag for each in implementations for flag in each.flags)
+    keeps = [[name for each in implementations for name in each.symbols(with_all)] for with_all in (False, True)]
+    images = build_images(toolchain, core, list(sources_of(implementations)), [_BASELINE, *flags], keeps)
+    return [image.flash_bytes for image in images]
+
+
+def _data_bytes(call: Benchmark) -> int:
+    """Counts the bytes that a call works through: its inputs of varying length, and what it changes in place."""
+    read = [kind for kind in call.export.buffers.values() if kind.is_read]
+    return sum(kind.size(call.numbers) for kind in read if isinstance(kind.length, str) or kind.is_written)
+
+
+def modelled_bench(source: GeneratedFolder | Sources, board: str | Path | None, toolchain: str | None) -> BenchReport:
+    kernels, described = open_kernels(source), None if board is None else find_board(board)
+    first = kernels[0].implementations[0]
+    tools = find_toolchain(toolchain, (described or first).core.name)
+    report = BenchReport(first.core.name, tools.version, first.name, first.core.family.cycles_are)
+    if described:
+        report.cpu, report.board, report.clock_hz = described.core.name, described.name, described.clock_hz
+    of_c = replace(report, cases=[])
+    for one in kernels:
+        main, *others = one.implementations
+        benchmarks = [b for b in benchmarks_of(one.spec) if main.interface.offers(b.export)]
+        cases = [benchmark_case(benchmark) for benchmark in benchmarks]
+        cycles, c_cycles = _measure(main, cases, tools, described, report), list[int]()
+        if main.is_assembly and others:
+            c_cycles = _measure(others[0], cases, tools, described, of_c)
+            report.c_flash_bytes, report.c_stack_bytes = of_c.flash_bytes, of_c.stack_bytes
+        for i, benchmark in enumerate(benchmarks):
+            symbol = main.interface.symbol(benchmark.export)
+            timing = TimedCall(symbol, benchmark.numbers, cycles[i], benchmark.label, c_cycles[i] if c_cycles else None)
+            report.cases.append(timing)
+            if described:
+                timing.microseconds = 1e6 * timing.cycles / described.clock_hz
+                timing.bytes_per_second = 1e6 * _data_bytes(benchmark) / timing.microseconds or None
+    if len(kernels) > 1:
+        mains, twins = ([one.implementations[index] for one in kernels] for index in (0, -1))
+        report.flash_bytes, report.all_flash_bytes = _flash_together(mains, report.cpu, tools)
+        report.c_flash_bytes = report.c_flash_bytes and _flash_together(twins, report.cpu, tools)[0]
+    return report

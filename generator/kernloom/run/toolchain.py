@@ -1,0 +1,104 @@
+"""Runs GCC if it is on the path, or else the Clang and LLD that come with the ziglang package."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+from kernloom.base.errors import KernloomError, unknown
+from kernloom.base.shell import run_tool
+from kernloom.machine.family import Programs
+from kernloom.targets import DEFAULT_CPU, core_to_run
+
+TOOLCHAINS = ("gcc", "clang")
+_ZIG = (sys.executable, "-P", "-m", "ziglang")  # -P keeps a user's files from shadowing modules
+
+
+class BuildError(KernloomError):
+    """The toolchain refused a file."""
+
+
+_run = partial(run_tool, failure=BuildError)
+
+
+def _programs(cpu: str) -> Programs:
+    return core_to_run(cpu).family.programs
+
+
+def _gcc(cpu: str) -> str:
+    names = _programs(cpu).gcc
+    return next(filter(shutil.which, names), names[0] if names else "")
+
+
+@cache
+def _c_library(gcc: str) -> list[str]:
+    """Returns the flags that select a C library. A GCC that has none needs a flag even to find <stdint.h>."""
+    for file, flags in (("libc.a", []), ("picolibc.specs", ["--specs=picolibc.specs"])):
+        if Path(_run([gcc, f"-print-file-name={file}"]).strip()).is_absolute():
+            return flags
+    return ["-ffreestanding"]
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    name: str
+    cpu: str = DEFAULT_CPU  # selects the compiler that `version` reports
+
+    def _compiler(self, cpu: str) -> list[str]:
+        flags = (core := core_to_run(cpu)).family.compiler_flags(core, self.name)
+        if self.name == "gcc":
+            return [_gcc(cpu), *flags, *_c_library(_gcc(cpu))]
+        package = importlib.util.find_spec("ziglang")
+        if not package or not package.origin:
+            raise KernloomError(
+                f"there is no toolchain: install {f'{_gcc(cpu)}, or ' * bool(_gcc(cpu))}the ziglang package"
+            )
+        headers = str(Path(package.origin).parent / "lib" / "include")
+        return [*_ZIG, "clang", *flags, "-ffreestanding", "-isystem", headers]
+
+    @cached_property
+    def version(self) -> str:
+        if self.name == "gcc":
+            return f"GCC {_run([_gcc(self.cpu), '-dumpversion']).strip()}"
+        return f"Clang {_run([*_ZIG, 'clang', '-dumpversion']).strip()}"
+
+    def compile(self, source: Path, output: Path, cpu: str, flags: Sequence[str]) -> Path:
+        sections = ["-ffunction-sections", "-fdata-sections"] if source.suffix == ".c" else []
+        _run([*self._compiler(cpu), *sections, *flags, "-c", source.absolute(), "-o", output])
+        return output
+
+    def link(
+        self, objects: Sequence[Path], output: Path, script: Path, keep: Sequence[str], cpu: str, flags: Sequence[str]
+    ) -> Path:
+        """Links only what the symbols in `keep` reach. `flags` are the compiler's, for link-time optimisation."""
+        options = ["--gc-sections", f"--entry={keep[0]}", *(f"--undefined={symbol}" for symbol in keep)]
+        if self.name == "gcc":
+            core = core_to_run(cpu)
+            driver = [_gcc(cpu), *core.family.linker_flags(core), *_c_library(_gcc(cpu))]
+            driver += ["-nostartfiles", *flags, *(f"-Wl,{option}" for option in options)]
+        else:
+            driver = [*_ZIG, "ld.lld", *options]
+        _run([*driver, "-T", script, *objects, "-o", output])
+        return output
+
+
+def installed_toolchains(cpu: str = DEFAULT_CPU) -> list[str]:
+    return [name for name in TOOLCHAINS if name != "gcc" or shutil.which(_gcc(cpu))]
+
+
+def find_toolchain(name: str | None = None, cpu: str = DEFAULT_CPU) -> Toolchain:
+    name = name or os.environ.get("KERNLOOM_TOOLCHAIN") or installed_toolchains(cpu)[0]
+    if name not in TOOLCHAINS:
+        raise unknown("toolchain", name, TOOLCHAINS)
+    if name not in installed_toolchains(cpu):
+        if not _gcc(cpu):
+            raise KernloomError(f"code for {cpu} is checked with Clang only; choose --toolchain clang")
+        packages = _programs(cpu).gcc_packages
+        raise KernloomError(f"{_gcc(cpu)} is not on the path; on Debian or Ubuntu: sudo apt install {packages}")
+    return Toolchain(name, cpu)

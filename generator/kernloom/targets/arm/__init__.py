@@ -1,0 +1,1 @@
+"""The Cortex-M cores, which share the Thumb instruction set."""

@@ -1,0 +1,31 @@
+"""RV32 as the allocator sees it, with the ILP32 convention."""
+
+from __future__ import annotations
+
+from kernloom.ir.ops import signed
+from kernloom.machine.code import InFrame, Instruction, Register
+from kernloom.machine.target import InstructionSet
+from kernloom.targets.riscv.table import RA, REGISTERS, SP, make, try_make
+
+_SAVED = (8, 9, *range(18, 28))
+_ALLOCATABLE = (*range(10, 18), 5, 6, 7, *range(28, 32), *_SAVED, 1)
+
+RV32 = InstructionSet(
+    registers=REGISTERS,
+    allocatable=_ALLOCATABLE,
+    arguments=tuple(range(10, 18)),
+    callee_saved=frozenset(_SAVED),
+    link=REGISTERS.index(RA),
+    low=frozenset(_ALLOCATABLE),
+    move=lambda destination, source: make("mv", destination, source),
+    exchange=lambda a, b: [make("xor", a, a, b), make("xor", b, b, a), make("xor", a, a, b)],
+    spill=lambda register, slot: make("sw", register, SP, InFrame(slot), region=slot),
+    reload=lambda register, slot: make("lw", register, SP, InFrame(slot), region=slot),
+)
+
+
+def load_constant(register: Register, value: int) -> list[Instruction]:
+    if single := try_make("li", register, signed(value, 32)):
+        return [single]
+    low = signed(value & 0xFFF, 12)
+    return [make("lui", register, value - low >> 12 & 0xFFFFF), *[make("addi", register, register, low)] * bool(low)]

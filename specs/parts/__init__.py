@@ -1,1 +1,0 @@
-"""What several specs share. A user's spec can import these too."""
