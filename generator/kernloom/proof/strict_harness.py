@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from itertools import islice
 from random import Random
 
@@ -27,10 +28,17 @@ class StrictHarness(Harness):
 
     def __init__(self, implementation: Implementation, image: Image, deadline: Deadline | None = None) -> None:
         super().__init__(implementation, image)
+        self.seen_contexts: dict[str, set[bytes]] = defaultdict(set)  # what the calls have left in each
         self.expect_veneers()
         self.deadline = deadline or Deadline()
         exports = implementation.exports if implementation.is_foreign else []
         self.unvalidated = [export for export in exports if export.stands_alone and self._never_refuses(export)]
+
+    def _step(self, step: Case, placement: Placement, contexts: dict[str, bytes], emulator: Runner) -> Run:
+        run = super()._step(step, placement, contexts, emulator)
+        for name, contents in contexts.items():
+            self.seen_contexts[name].add(contents)
+        return run
 
     def _never_refuses(self, export: Export) -> bool:
         valid = typical_numbers(export, 1)

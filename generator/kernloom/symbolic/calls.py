@@ -67,7 +67,7 @@ def run_spec(engine: SpecEngine, own: Implementation, steps: list[CallData], con
             yield Promised(*engine.run(export, step.case.numbers, buffers))
 
 
-def _static_areas(image: Image) -> list[Area]:
+def static_areas(image: Image) -> list[Area]:
     """Returns the image's code and data as memory areas. Its RAM counts as already initialised."""
     ram = image.ram_start
     areas = [
@@ -87,7 +87,7 @@ class Caller:
     ) -> None:
         self._processor, self._own, self._image, self._unknown = processor, own, image, unknown
         self._family, self._memory, self._calls = processor.code.family, processor.memory, 0
-        self._static, self.contexts = _static_areas(image), Contexts()
+        self._static, self.contexts = static_areas(image), Contexts()
 
     def leftover(self, place: int | str, bits: int) -> Value:
         """Returns the unknown that an address, a register or a flag holds on entry, if no argument sets it."""

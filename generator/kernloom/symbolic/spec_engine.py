@@ -97,6 +97,18 @@ class SpecEngine(Engine):
         self._path.holds(self._guard)  # it may be in an arm that no data reaches
         return SourceError(f"the spec {error}")
 
+    def _read(self, address: Value, size: int) -> Value:
+        try:
+            return self._path.load(self._memory, address, size)
+        except OutOfBounds as error:
+            raise self._refuse_access(error) from None
+
+    def _write(self, address: Value, size: int, value: Value) -> None:
+        try:
+            self._memory.store(self._path.number(address), size, value, self._guard)
+        except OutOfBounds as error:
+            raise self._refuse_access(error) from None
+
     def _limb_places(self, address: Word, access: Access) -> list[tuple[Word, Access]]:
         places = (
             (self._terms.op("add", 64, _value(address), at), min(4, access.size - at))
@@ -112,10 +124,7 @@ class SpecEngine(Engine):
         if type.kind == "row":
             limbs = [self.load(u32.ir, *place) for place in self._limb_places(address, access)]
             return row_of(self._in_order(limbs, access))
-        try:
-            value, bits = self._path.load(self._memory, _value(address), access.size), 8 * access.size
-        except OutOfBounds as error:
-            raise self._refuse_access(error) from None
+        value, bits = self._read(_value(address), access.size), 8 * access.size
         value = self._terms.op("bswap", bits, value) if access.order == "big" else value
         return self._terms.gather(value, _resized(bits, type.bits, True)) if access.signed else value
 
@@ -128,10 +137,7 @@ class SpecEngine(Engine):
             return
         if access.order == "big":
             value = self._terms.op("bswap", bits, self._terms.op("and", 64, value, mask(bits)))
-        try:
-            self._memory.store(self._path.number(_value(address)), access.size, value, self._guard)
-        except OutOfBounds as error:
-            raise self._refuse_access(error) from None
+        self._write(_value(address), access.size, value)
 
     def _allocate(self, name: str, cells: list[Cell | None]) -> int:
         self._memory.areas.insert(0, Area(name, (len(self._memory.areas) + 1) * _SPACING, cells, True))

@@ -1,0 +1,155 @@
+"""Runs machine code from a cut point, with symbolic lengths and addresses."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kernloom.machine.cpu import Fault
+from kernloom.proof.induction.forms import Form
+from kernloom.proof.induction.regions import Region, Stray, split_address
+from kernloom.proof.induction.states import STACK, State
+from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
+from kernloom.proof.matching import Matcher
+from kernloom.run.decode import Disassembly, Site
+from kernloom.symbolic.memory import Memory, Unsupported
+from kernloom.symbolic.processor import Processor
+from kernloom.symbolic.terms import Term, Value, is_secret
+
+
+class FlagsAreLive(Exception):
+    """The code reads flags that it set before a cut point, which does not keep them."""
+
+
+class Ahead(Exception):
+    """The code accesses a byte of a buffer that the spec has not come to yet."""
+
+
+class Misaligned(Fault):
+    def __init__(self, aligned: str) -> None:
+        super().__init__("may make an unaligned access, which faults on silicon")
+        self.aligned = aligned
+
+
+@dataclass
+class CodeFunction:
+    """An export's machine code, and what its runs have shown about where to cut it."""
+
+    code: Disassembly
+    constants: Memory  # the image, which the code may only read
+    bases: Mapping[str, Form]  # the address of each region
+    is_strict: bool
+    executed: set[int] = field(default_factory=set)
+    needing_flags: set[int] = field(default_factory=set)
+
+    @cached_property
+    def labels(self) -> set[int]:
+        code = self.code
+        return {to for extent in code.image.extents for at in code.addresses_in(extent) for to in code[at].targets}
+
+
+class CodeRun(Processor):
+    path: SymbolicPath
+
+    def __init__(
+        self, function: CodeFunction, start: State, path: SymbolicPath, arrays: Mapping[str, Region], matcher: Matcher
+    ) -> None:
+        super().__init__(path, function.code, function.constants, function.is_strict)
+        self._function, self._matcher, self._start, self.site = function, matcher, start, start.site
+        self.executed = function.executed
+        self.regions = {name: region.copy() for name, region in (start.code_memory | dict(arrays)).items()}
+        self.limits: Mapping[str, Region] | None = None  # the spec's buffers, if the code must not get ahead of them
+        self.symbolic_stores = 0
+        self._places: dict[Value, tuple[Region | None, Form]] = {}
+        self.enter(self._left_over)
+        names = self.code.family.registers
+        self.registers[:] = [start.registers[name] for name in names]
+        self._further = {name: value for name, value in start.registers.items() if name not in names}
+
+    def _left_over(self, name: str, bits: int) -> Value:
+        if name in self.code.family.flags and self._start.depth:
+            raise FlagsAreLive
+        return self.path.symbols.data((name, self._start.depth), bits)
+
+    def named_registers(self) -> dict[str, Value]:
+        return dict(zip(self.code.family.registers, self.registers, strict=True)) | self._further
+
+    def op(self, op: str, bits: int, *operands: Value) -> Value:
+        return self.terms.op(op, bits, *self.path.operands(op, bits, operands))
+
+    def w(self, op: str, *operands: Value) -> Value:
+        return self.terms.op(op, self.bits, *self.path.operands(op, self.bits, operands))
+
+    def settled(self, value: Value) -> Value:
+        return self._matcher.settled(value) if is_secret(value) else value
+
+    def may_merge(self, guard: Value, name: str, touches_memory: bool) -> bool:
+        return is_secret(guard) and not touches_memory
+
+    def _place(self, address: Value) -> tuple[Region | None, Form]:
+        """Returns the region of a control address and the offset in it, or None and an address in the image."""
+        if address not in self._places:
+            form, bases = self.path.residue(address, self.bits), self._function.bases
+            name = next((name for name, base in bases.items() if base.parts[0] in form.parts), None)
+            if name is None and self.path.symbols.is_address(form):
+                raise Unsupported("an address is not a buffer's plus an offset")
+            if name is None:
+                self._places[address] = None, Form(self.path.number(address))
+            else:
+                self._places[address] = self.regions[name], form - bases[name]
+        return self._places[address]
+
+    def require_alignment(self, address: Value, size: int) -> None:
+        if size > 1:
+            low_bits = self.path.arithmetic.remainder(self.path.residue(address, self.bits), size)
+            if not self.path.implies(aligned := self.path.arithmetic.is_zero(low_bits)):
+                raise Misaligned(aligned)
+
+    def load(self, address: Value, size: int) -> Value:
+        control, data = split_address(self.terms, address, self.bits)
+        region, offset = self._place(control)
+        if region is None:
+            return self.memory.load(self.terms.op("add", self.bits, data, offset.constant), size)
+        if data != 0:
+            return region.look_up(self.path, offset, data, size)
+        value = region.load(self.path, offset, size)
+        if self.limits and not region.is_fixed and not region.read <= self.limits[region.name].read:
+            raise Ahead
+        return value
+
+    def store(self, address: Value, size: int, value: Value) -> None:
+        if isinstance(address, Term) and address.is_secret:
+            raise Unsupported("the address of a store depends on data")
+        region, offset = self._place(address)
+        if region is None:
+            raise Stray("writes to memory that is neither an argument's nor its stack")
+        place = region.store(self.path, offset, size, value)
+        self.symbolic_stores += bool(place.anchor.parts)
+        if self.limits and not region.is_fixed and not _is_stored(self.limits[region.name], place):
+            raise Ahead
+
+    def advance(self) -> bool:
+        """Runs one instruction. Returns whether a cut point may follow it."""
+        calls, address = self.site
+        following = self.step(address)
+        has_jumped = following != self.following
+        self.site = Site(self.code.calls_after(calls, address, following) if has_jumped else calls, following)
+        is_label = has_jumped or following in self._function.labels
+        return is_label and not self.conditions and following not in self._function.needing_flags
+
+    @property
+    def stack_pointer(self) -> int:
+        """The offset in the stack that it points to."""
+        region, offset = self._place(self.registers[self.code.family.registers.index("sp")])
+        if region is not self.stack or offset.parts:
+            raise Unsupported("the depth of its stack is not fixed")
+        return offset.constant
+
+    @property
+    def stack(self) -> Region:
+        return self.regions[STACK]
+
+
+def _is_stored(region: Region, offset: Offset) -> bool:
+    return any(anchor == offset.anchor and offset.at in stores for anchor, stores in region.layers)

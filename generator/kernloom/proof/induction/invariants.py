@@ -1,0 +1,152 @@
+"""Guesses the invariant of a loop from the state that enters it and the states that have come round to its head.
+
+The guess covers all of those states, so it is proved once an iteration that starts from it leaves it unchanged.
+
+- Data keeps the equalities between bits that hold in all the states.
+- A control word is its value on entry, plus multiples of a few induction variables (Karr's affine equalities).
+- The bounds on those variables are all the simple inequalities that no state refutes (as in Houdini).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from fractions import Fraction
+from math import gcd
+from typing import NamedTuple
+
+from kernloom.proof.induction.arithmetic import Facts, conjunction, negation
+from kernloom.proof.induction.forms import ZERO, Form, nearest_residue
+from kernloom.proof.induction.merging import differing, related_bits
+from kernloom.proof.induction.reading import Reader, Symbols
+from kernloom.proof.induction.spec_side import SPACING
+from kernloom.proof.induction.states import Position, State, words_of
+from kernloom.symbolic.memory import Unsupported
+from kernloom.symbolic.terms import is_secret
+
+_MOST_EXAMPLES = 200
+
+
+class _Strides(NamedTuple):
+    """Says how far each control word has moved since the loop was entered."""
+
+    pivots: dict[Position, int]  # each has an induction variable, which counts its steps of this size
+    multiples: dict[Position, dict[Position, int]]  # for each word, the coefficients of those variables
+
+
+def _strides(positions: Sequence[Position], examples: Sequence[Sequence[int]]) -> _Strides:
+    """Finds the fewest pivots that explain all the examples, by Gaussian elimination."""
+    found, basis = _Strides({}, {}), list[tuple[int, list[Fraction], dict[Position, Fraction]]]()
+    for number, position in enumerate(positions):
+        column = [example[number] for example in examples]
+        rest, multiples = [Fraction(x) for x in column], dict[Position, Fraction]()
+        for lead, vector, combination in basis:
+            if factor := rest[lead] / vector[lead]:
+                rest = [x - factor * y for x, y in zip(rest, vector, strict=True)]
+                multiples |= {pivot: multiples.get(pivot, 0) + factor * c for pivot, c in combination.items()}
+        if any(rest) or any(c.denominator > 1 for c in multiples.values()):
+            stride = found.pivots[position] = gcd(*column)
+            if any(rest):
+                combination = {pivot: -c for pivot, c in multiples.items()} | {position: Fraction(stride)}
+                basis.append((next(i for i, x in enumerate(rest) if x), rest, combination))
+            multiples = {position: Fraction(stride)}
+        found.multiples[position] = {pivot: int(c) for pivot, c in multiples.items() if c}
+    return found
+
+
+class LoopInvariant:
+    def __init__(self, symbols: Symbols, entry: State, bits: int, sizes: Collection[Form], limits: Collection[int]):
+        """`sizes` are those of the buffers, and `limits` are constants that may bound a variable of the spec."""
+        self._symbols, self._arithmetic, self._entry, self._bits = symbols, symbols.arithmetic, entry, bits
+        self._sizes, self._limits, self._depth = sizes, sorted(limits), entry.depth + 1
+        self._readers = [Reader(symbols, entry.facts)]
+        self._arrivals: list[State] = []
+
+    def _counts(self, strides: _Strides, moves: Mapping[Position, Form]) -> dict[Position, Form]:
+        return {pivot: self._arithmetic.quotient(moves[pivot], stride) for pivot, stride in strides.pivots.items()}
+
+    def _find_strides(self, all_moves: Sequence[Mapping[Position, Form]]) -> _Strides:
+        examples, positions = list[list[int]](), list(all_moves[0])
+        for _ in range(_MOST_EXAMPLES):
+            strides = _strides(positions, examples)
+            for arrival, moves in zip(self._arrivals, all_moves, strict=True):
+                counts = self._counts(strides, moves)
+                errors = (moves[p] - _combined(strides.multiples[p], counts) for p in positions)
+                claim = conjunction(map(self._arithmetic.is_zero, errors))
+                if example := self._arithmetic.example(arrival.facts, negation(claim), list(moves.values())):
+                    examples.append(example)
+                    break
+            else:
+                return strides
+        raise Unsupported("its counters and pointers follow no linear pattern")
+
+    def _candidates(self, moving: Mapping[Position, Form], still: Collection[Form]) -> dict[Form, list[int]]:
+        """Returns forms, each with the constants that may make it 0 or more when added. The strongest comes first."""
+        found: dict[Form, set[int]] = {}
+
+        def add(form: Form, margins: Collection[int]) -> None:
+            form = Form(nearest_residue(form.constant, SPACING), form.parts)  # a pointer of the spec becomes an offset
+            if form.parts and not self._symbols.is_address(form):
+                for signed in (form, form * -1):
+                    found.setdefault(signed.symbolic, set()).update(signed.constant - margin for margin in margins)
+
+        others = {ZERO, *self._sizes, *still, *moving.values()}
+        for position, form in moving.items():
+            for other in others:
+                add(form - other, (0, 1))
+            if position.is_in_the_spec and 0 <= form.constant < SPACING // 2:
+                for limit in self._limits:
+                    add(form - limit, (0,))
+        return {form: sorted(constants) for form, constants in sorted(found.items())}
+
+    def _refute(self, bounds: dict[Form, list[int]], facts: Facts, variables: Mapping[str, Form]) -> None:
+        """Drops the bounds that do not hold in a state in which the induction variables have the given values."""
+        there = {form: form.substituted(variables) for form in bounds}
+        while bounds:
+            claim = conjunction(self._arithmetic.is_natural(there[form] + each[0]) for form, each in bounds.items())
+            atoms = sorted({atom for form in bounds for atom, _ in there[form].parts})
+            example = self._arithmetic.example(facts, negation(claim), [Form(0, ((atom, 1),)) for atom in atoms])
+            if example is None:
+                return
+            values = dict(zip(atoms, example, strict=True))
+            for form in list(bounds):
+                value = there[form].constant + sum(values[atom] * c for atom, c in there[form].parts)
+                bounds[form] = [constant for constant in bounds[form] if value + constant >= 0]
+                if not bounds[form]:
+                    del bounds[form]
+
+    def covering(self, arrivals: Sequence[State]) -> State:
+        """Returns the strongest guess that covers the entry, these arrivals and all earlier ones."""
+        symbols, arithmetic, entry = self._symbols, self._arithmetic, self._entry
+        self._arrivals += arrivals
+        self._readers += [Reader(symbols, arrival.facts) for arrival in arrivals]
+        all_words = words_of(symbols, [entry, *self._arrivals], self._bits)
+        data, control = differing(all_words)
+        first = {p: self._readers[0].residue(values[0], p.bits) for p, values in control.items()}
+        all_moves = [
+            {p: (reader.residue(values[number], p.bits) - first[p]).reduced(p.bits) for p, values in control.items()}
+            for number, reader in enumerate(self._readers[1:], 1)
+        ]
+        strides = self._find_strides(all_moves)
+        variables = {pivot: arithmetic.variable(("steps", self._depth, pivot)) for pivot in strides.pivots}
+        names = {pivot: variable.parts[0][0] for pivot, variable in variables.items()}
+        moving = {p: first[p] + _combined(each, variables) for p, each in strides.multiples.items() if each}
+
+        unmoved = ((p, values[0]) for p, values in all_words.items() if p not in moving and p not in data)
+        still = {self._readers[0].residue(value, p.bits) for p, value in unmoved if _may_be_a_bound(p, value)}
+        bounds = self._candidates(moving, still | {first[p] for p in moving})
+        bounds = {form: each for form, each in bounds.items() if any(atom in names.values() for atom, _ in form.parts)}
+        self._refute(bounds, entry.facts, dict.fromkeys(names.values(), ZERO))
+        for arrival, moves in zip(self._arrivals, all_moves, strict=True):
+            self._refute(bounds, arrival.facts, {names[p]: n for p, n in self._counts(strides, moves).items()})
+
+        words = related_bits(symbols, data, self._depth) | {p: symbols.control(x, p.bits) for p, x in moving.items()}
+        invariant = conjunction(arithmetic.is_natural(form + each[0]) for form, each in bounds.items())
+        return entry.with_words(words, facts=(*entry.facts, invariant), depth=self._depth)
+
+
+def _may_be_a_bound(position: Position, value: object) -> bool:
+    return position.kind == "slot" if isinstance(value, int) else not is_secret(value)  # type: ignore[arg-type]
+
+
+def _combined(multiples: Mapping[Position, int], counts: Mapping[Position, Form]) -> Form:
+    return sum((counts[pivot] * coefficient for pivot, coefficient in multiples.items()), ZERO)

@@ -1,0 +1,155 @@
+"""One path of the spec and the code together: its decisions, and the names that both give to offsets and lengths."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf
+from typing import Any, NamedTuple
+
+from kernloom.base.errors import KernloomError
+from kernloom.ir.ops import SHIFTS
+from kernloom.proof.induction.arithmetic import Facts, Formula, negation
+from kernloom.proof.induction.forms import ZERO, Form
+from kernloom.proof.induction.reading import Reader, Symbols
+from kernloom.symbolic.bits import gathered
+from kernloom.symbolic.paths import Path
+from kernloom.symbolic.terms import Term, Value, is_secret, wiring_of
+from kernloom.symbolic.wires import ONE, WIDTH, place_of
+
+_FARTHEST = 1 << 16  # bytes; an offset that can be larger counts as unbounded
+
+
+class Fork(KernloomError):
+    """The path condition allows both outcomes. The run starts again with each of them as a further fact."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.outcomes = formula, negation(formula)
+
+
+class Offset(NamedTuple):
+    """A position in a region. Two with the same anchor are a known distance apart."""
+
+    anchor: Form
+    at: int
+
+
+class SymbolicPath(Reader, Path):
+    def __init__(self, symbols: Symbols, facts: Facts) -> None:
+        Reader.__init__(self, symbols, facts)
+        Path.__init__(self, symbols.terms)
+        self.given: Value = 1  # the conjunction of the conditions on data that have been decided
+        self.data_conditions: list[Value] = []  # each time that one is decided, without any negation
+        self.in_bounds: dict[tuple[str, Form], range] = {}  # the bytes around an anchor that lie within a region
+        self._anchors: dict[Form, Offset] = {ZERO: Offset(ZERO, 0)}
+        self._spans: dict[Form, tuple[float, float]] = {}
+        self._as_data: dict[Term, Value] = {}
+        self._in_data: list[Value] = []  # the control words that data has been computed from
+
+    def assume(self, condition: Value) -> None:
+        if (formula := self.truth(condition)) not in self.facts:
+            self.facts += (formula,)
+
+    def decide(self, condition: Term) -> bool:
+        formula = self.truth(condition)
+        holds = negation(formula) not in self.facts and self.implies(formula)
+        if not (holds or self.implies(negation(formula))):
+            raise Fork(formula)
+        if condition.is_secret:
+            self.data_conditions.append(self.terms.unnegated(condition)[0])
+            self.given = self.terms.op("and", 1, self.given, self.terms.op("xor", 1, condition, int(not holds)))
+        return holds
+
+    def _some_value(self, form: Form) -> int:
+        return (self.arithmetic.example(self.facts, forms=[form]) or [0])[0] if form.parts else form.constant
+
+    def pinned(self, form: Form) -> int | None:
+        """Returns the only value that a form can have on this path, if there is just one."""
+        value = self._some_value(form)
+        return value if self.implies(self.arithmetic.is_zero(form - value)) else None
+
+    def number(self, value: Value) -> int:
+        """Returns the number that a value is, forking on one value after another if there are several."""
+        if isinstance(value, int):
+            return value
+        number = self._some_value(form := self.number_of(value))
+        if not self.implies(formula := self.arithmetic.is_zero(form - number)):
+            raise Fork(formula)
+        return number
+
+    def offset(self, form: Form) -> Offset:
+        """Expresses an offset by an anchor that this path already has, if it is a fixed distance from one."""
+        if (symbolic := form.symbolic) not in self._anchors:
+            anchors = dict.fromkeys([ZERO, *(known.anchor for known in reversed(self._anchors.values()))])
+            distances = ((anchor, self.pinned(symbolic - anchor)) for anchor in anchors)
+            near = (Offset(anchor, distance) for anchor, distance in distances if distance is not None)
+            self._anchors[symbolic] = next(near, Offset(symbolic, 0))
+        anchor, at = self._anchors[symbolic]
+        return Offset(anchor, at + form.constant)
+
+    def _highest(self, form: Form) -> float:
+        def one_above(bound: int) -> list[int] | None:
+            return self.arithmetic.example(self.facts, self.arithmetic.is_natural(form - bound - 1), [form])
+
+        reached, step = self._some_value(form), 1
+        if one_above(limit := reached + _FARTHEST):
+            return inf
+        while reached < limit:
+            if found := one_above(middle := min(reached + step - 1, (reached + limit) // 2)):
+                reached, step = found[0], 4 * step
+            else:
+                limit = middle
+        return reached
+
+    def span(self, form: Form) -> tuple[float, float]:
+        """Returns the lowest and the highest value of a form. The code gets the answer that the spec got."""
+        if form not in self._spans:
+            self._spans[form] = (-self._highest(form * -1), self._highest(form)) if form.parts else (form.constant,) * 2
+        return self._spans[form]
+
+    def _canonical(self, word: Value) -> Value:
+        if isinstance(word, int) or word.is_secret:
+            return word
+        if (number := self.pinned(self.number_of(word))) is not None:
+            return number
+        for known in self._in_data:
+            if known is word or self.implies(self.is_equal(word, known)):
+                return known
+        self._in_data.append(word)
+        return word
+
+    def as_data(self, value: Value) -> Value:
+        """Rebuilds a value from control words that both sides share, so that equal data has equal terms."""
+        if isinstance(value, int) or all(map(is_secret, wiring_of(value)[1])):
+            return value
+        if value not in self._as_data:
+            self._as_data[value] = self._rebuilt(value)
+        return self._as_data[value]
+
+    def _rebuilt(self, value: Term) -> Value:
+        if not value.is_secret and len(wiring_of(value)[0].runs) <= 2:
+            if self.symbols.is_address(self.residue(value, 32)):
+                return value
+            if (number := self.pinned(self.number_of(value))) is not None:
+                return number
+        terms, (pattern, sources) = self.terms, wiring_of(value)
+        places = [place_of(code) if code > ONE else None for code in pattern.codes]
+        bits = [WIDTH * place[0] + place[1] if place else -1 for place in places]
+        used, halves = {bit // 32 for bit in bits}, [terms.field(s, at, 32) for s in sources for at in (0, 32)]
+        words = [self._canonical(half) if number in used else 0 for number, half in enumerate(halves)]
+        low, high = [*gathered(terms, words, bits), 0][:2]
+        return terms.op("xor", 64, terms.op("or", 64, low, terms.op("shl", 64, high, 32)), pattern.inverted)
+
+    def operands(self, op: str, bits: int, values: Sequence[Any]) -> Sequence[Any]:
+        """Prepares the operands of an operation in which control may meet data."""
+        for value in values:
+            if value.__class__ is Term and not value.is_secret:
+                break
+        else:
+            return values
+        if op in SHIFTS and isinstance(distance := values[1], Term) and not distance.is_secret:
+            return [values[0], self.number(self.terms.op("and", bits, distance, bits - 1))]
+        if not any(isinstance(value, tuple) or is_secret(value) for value in values):
+            return values
+        if op == "select" and not is_secret(values[0]):
+            return [int(self.holds(values[0])), *values[1:]]
+        return [value if isinstance(value, tuple) else self.as_data(value) for value in values]
