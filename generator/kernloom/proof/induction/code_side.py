@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from kernloom.machine.cpu import Fault
 from kernloom.proof.induction.forms import Form
-from kernloom.proof.induction.regions import Region, Stray, split_address
+from kernloom.proof.induction.regions import Overlaps, Region, Stray, split_address
 from kernloom.proof.induction.states import STACK, State
 from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
 from kernloom.proof.matching import Matcher
@@ -39,14 +38,16 @@ class CodeFunction:
     code: Disassembly
     constants: Memory  # the image, which the code may only read
     bases: Mapping[str, Form]  # the address of each region
+    overlaps: Overlaps
     is_strict: bool
     executed: set[int] = field(default_factory=set)
+    settled: dict[Value, Value] = field(default_factory=dict)  # what the matcher gave in runs that met the spec
     needing_flags: set[int] = field(default_factory=set)
 
-    @cached_property
-    def labels(self) -> set[int]:
+    def __post_init__(self) -> None:
         code = self.code
-        return {to for extent in code.image.extents for at in code.addresses_in(extent) for to in code[at].targets}
+        jumps = [(at, to) for extent in code.image.extents for at in code.addresses_in(extent) for to in code[at].targets]
+        self.labels, self.loop_heads = {to for _, to in jumps}, {to for at, to in jumps if to <= at}
 
 
 class CodeRun(Processor):
@@ -61,6 +62,7 @@ class CodeRun(Processor):
         self.regions = {name: region.copy() for name, region in (start.code_memory | dict(arrays)).items()}
         self.limits: Mapping[str, Region] | None = None  # the spec's buffers, if the code must not get ahead of them
         self.symbolic_stores = 0
+        self.newly_settled: dict[Value, Value] = {}
         self._places: dict[Value, tuple[Region | None, Form]] = {}
         self.enter(self._left_over)
         names = self.code.family.registers
@@ -82,7 +84,11 @@ class CodeRun(Processor):
         return self.terms.op(op, self.bits, *self.path.operands(op, self.bits, operands))
 
     def settled(self, value: Value) -> Value:
-        return self._matcher.settled(value) if is_secret(value) else value
+        if isinstance(value, int) or not value.is_secret:
+            return value
+        if (known := self._function.settled.get(value)) is None:
+            known = self.newly_settled[value] = self._matcher.settled(value)
+        return known
 
     def may_merge(self, guard: Value, name: str, touches_memory: bool) -> bool:
         return is_secret(guard) and not touches_memory
@@ -114,6 +120,7 @@ class CodeRun(Processor):
         if data != 0:
             return region.look_up(self.path, offset, data, size)
         value = region.load(self.path, offset, size)
+        self._function.overlaps.note_load(self.path, self.regions, region.name, offset, size)
         if self.limits and not region.is_fixed and not region.read <= self.limits[region.name].read:
             raise Ahead
         return value

@@ -16,7 +16,7 @@ from kernloom.proof.induction.contexts import IN_CODE, IN_SPEC, ContextInvariant
 from kernloom.proof.induction.forms import ZERO, Form
 from kernloom.proof.induction.reading import Reader, Symbols
 from kernloom.proof.induction.recording import Operand, Program, Slot, record
-from kernloom.proof.induction.regions import Region
+from kernloom.proof.induction.regions import Overlaps, Region
 from kernloom.proof.induction.spec_side import SPACING
 from kernloom.proof.induction.states import STACK, State
 from kernloom.proof.induction.symbolic_path import Offset
@@ -35,7 +35,7 @@ class Variant(NamedTuple):
 
     numbers: Mapping[str, int]  # those that it fixes
     is_valid: bool  # if not, some number lies outside its declared values
-    in_place: bool
+    in_place: bool = False
 
 
 def variants_of(export: Export) -> Iterator[Variant]:
@@ -43,11 +43,10 @@ def variants_of(export: Export) -> Iterator[Variant]:
     sizing = {kind.length for kind in kinds.values() if isinstance(kind, Buffer)}
     listed = {name: kind.valid for name, kind in kinds.items() if isinstance(kind, Number) and name not in sizing}
     listed = listed if prod(map(len, listed.values())) <= _MOST_CASES else {}
-    may_share = any(isinstance(kind, Output) and kind.may_equal for kind in kinds.values())
-    for values, in_place in product(product(*listed.values()), (False, True)[: 1 + may_share]):
-        yield Variant(dict(zip(listed, values, strict=True)), True, in_place)
+    for values in product(*listed.values()):
+        yield Variant(dict(zip(listed, values, strict=True)), True)
     if any(map(can_be_invalid, kinds.values())):
-        yield Variant({}, False, False)
+        yield Variant({}, False)
 
 
 class Recorded(NamedTuple):
@@ -94,6 +93,10 @@ class Call:
         self.pointers: dict[int, tuple[str, Form]] = {}
         self._choose_numbers()
         self._place_buffers()
+        kinds = () if variant.in_place else self.export.arguments.items()
+        pairs = [(k.may_equal.rstrip("_"), n.rstrip("_")) for n, k in kinds if isinstance(k, Output) and k.may_equal]
+        self.overlaps = Overlaps(dict(pairs))
+        self.overlaps.matter = len(dict(pairs)) < len(pairs) or any(self.regions[x].is_fixed for pair in pairs for x in pair)
 
     def _choose_numbers(self) -> None:
         arithmetic, allowed = self._arithmetic, []

@@ -81,13 +81,15 @@ class Induction:
         constants = Memory(symbols.terms, harness.code.family.bits, int)
         constants.areas = static_areas(harness.image)
         entry = call.entry(harness.image.symbols[self._own.interface.symbol(export)] & ~1)
-        spec = SpecFunction(recorded.program, call.pointers)
-        code = CodeFunction(harness.code, constants, call.bases, self._own.is_strict, self.executed)
+        spec = SpecFunction(recorded.program, call.pointers, call.overlaps)
+        code = CodeFunction(harness.code, constants, call.bases, call.overlaps, self._own.is_strict, self.executed)
         product = Product(symbols, self._lemmas, call, spec, code, partial(self._check_return, call, recorded))
         try:
             product.prove(entry)
         except Stuck as stuck:
             raise Unproved(call, stuck) from None
+        if call.overlaps.matter:
+            self._prove_variant(symbols, recorded, variant._replace(in_place=True))
         return len(product.invariants)
 
     def _assumptions(self, recorded: Recorded) -> list[object]:

@@ -14,7 +14,7 @@ from fractions import Fraction
 from math import gcd
 from typing import NamedTuple
 
-from kernloom.proof.induction.arithmetic import Facts, conjunction, negation
+from kernloom.proof.induction.arithmetic import Facts, Formula, conjunction, negation
 from kernloom.proof.induction.forms import ZERO, Form, nearest_residue
 from kernloom.proof.induction.merging import differing, related_bits
 from kernloom.proof.induction.reading import Reader, Symbols
@@ -60,6 +60,9 @@ class LoopInvariant:
         self._sizes, self._limits, self._depth = sizes, sorted(limits), entry.depth + 1
         self._readers = [Reader(symbols, entry.facts)]
         self._arrivals: list[State] = []
+        self._moving: dict[Position, Form] = {}  # the latest guess at each control word that changes
+        self._pivots: dict[Position, int] = {}
+        self._bounds: dict[Form, list[int]] = {}  # see `_candidates`
 
     def _counts(self, strides: _Strides, moves: Mapping[Position, Form]) -> dict[Position, Form]:
         return {pivot: self._arithmetic.quotient(moves[pivot], stride) for pivot, stride in strides.pivots.items()}
@@ -98,8 +101,9 @@ class LoopInvariant:
                     add(form - limit, (0,))
         return {form: sorted(constants) for form, constants in sorted(found.items())}
 
-    def _refute(self, bounds: dict[Form, list[int]], facts: Facts, variables: Mapping[str, Form]) -> None:
+    def _refute(self, facts: Facts, variables: Mapping[str, Form]) -> None:
         """Drops the bounds that do not hold in a state in which the induction variables have the given values."""
+        bounds = self._bounds
         there = {form: form.substituted(variables) for form in bounds}
         while bounds:
             claim = conjunction(self._arithmetic.is_natural(there[form] + each[0]) for form, each in bounds.items())
@@ -114,9 +118,12 @@ class LoopInvariant:
                 if not bounds[form]:
                     del bounds[form]
 
+    def _fact(self) -> Formula:
+        return conjunction(self._arithmetic.is_natural(form + each[0]) for form, each in self._bounds.items())
+
     def covering(self, arrivals: Sequence[State]) -> State:
-        """Returns the strongest guess that covers the entry, these arrivals and all earlier ones."""
-        symbols, arithmetic, entry = self._symbols, self._arithmetic, self._entry
+        """Returns a guess that covers the entry, these arrivals and all earlier ones."""
+        symbols, entry, known = self._symbols, self._entry, len(self._arrivals)
         self._arrivals += arrivals
         self._readers += [Reader(symbols, arrival.facts) for arrival in arrivals]
         all_words = words_of(symbols, [entry, *self._arrivals], self._bits)
@@ -127,21 +134,32 @@ class LoopInvariant:
             for number, reader in enumerate(self._readers[1:], 1)
         ]
         strides = self._find_strides(all_moves)
-        variables = {pivot: arithmetic.variable(("steps", self._depth, pivot)) for pivot in strides.pivots}
+        variables = {pivot: self._arithmetic.variable(("steps", self._depth, pivot)) for pivot in strides.pivots}
         names = {pivot: variable.parts[0][0] for pivot, variable in variables.items()}
         moving = {p: first[p] + _combined(each, variables) for p, each in strides.multiples.items() if each}
+        counts = [{names[p]: n for p, n in self._counts(strides, moves).items()} for moves in all_moves]
 
-        unmoved = ((p, values[0]) for p, values in all_words.items() if p not in moving and p not in data)
-        still = {self._readers[0].residue(value, p.bits) for p, value in unmoved if _may_be_a_bound(p, value)}
-        bounds = self._candidates(moving, still | {first[p] for p in moving})
-        bounds = {form: each for form, each in bounds.items() if any(atom in names.values() for atom, _ in form.parts)}
-        self._refute(bounds, entry.facts, dict.fromkeys(names.values(), ZERO))
-        for arrival, moves in zip(self._arrivals, all_moves, strict=True):
-            self._refute(bounds, arrival.facts, {names[p]: n for p, n in self._counts(strides, moves).items()})
+        if strides.pivots != self._pivots or not moving.items() <= self._moving.items():
+            unmoved = ((p, values[0]) for p, values in all_words.items() if p not in moving and p not in data)
+            still = {self._readers[0].residue(value, p.bits) for p, value in unmoved if _may_be_a_bound(p, value)}
+            candidates = self._candidates(moving, still | {first[p] for p in moving}).items()
+            zeros = dict.fromkeys(names.values(), ZERO)
+            self._bounds = {form: each for form, each in candidates if form.substituted(zeros) != form}
+            self._refute(entry.facts, zeros)
+            for arrival, variables_there in zip(self._arrivals[:known], counts, strict=False):
+                self._refute(arrival.facts, variables_there)
+        has_the_same_variables, self._moving = known and strides.pivots == self._pivots, moving
+        self._pivots = strides.pivots
+        tried = None
+        while tried != (tried := self._fact()):
+            for arrival, variables_there in zip(arrivals, counts[known:], strict=True):
+                self._refute(arrival.facts, variables_there)
+                if has_the_same_variables:  # Repeating the iteration from the weaker bounds saves running it again.
+                    at = len(entry.facts)
+                    self._refute((*arrival.facts[:at], self._fact(), *arrival.facts[at + 1 :]), variables_there)
 
         words = related_bits(symbols, data, self._depth) | {p: symbols.control(x, p.bits) for p, x in moving.items()}
-        invariant = conjunction(arithmetic.is_natural(form + each[0]) for form, each in bounds.items())
-        return entry.with_words(words, facts=(*entry.facts, invariant), depth=self._depth)
+        return entry.with_words(words, facts=(*entry.facts, self._fact()), depth=self._depth)
 
 
 def _may_be_a_bound(position: Position, value: object) -> bool:

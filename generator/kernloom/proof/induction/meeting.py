@@ -16,6 +16,8 @@ import numpy as np
 from kernloom.proof.induction.code_side import CodeRun
 from kernloom.proof.induction.contract import Call
 from kernloom.proof.induction.forms import ZERO
+from kernloom.proof.induction.merging import bits_in
+from kernloom.proof.induction.reading import is_data
 from kernloom.proof.induction.regions import Region
 from kernloom.proof.induction.spec_side import SpecRun
 from kernloom.proof.induction.states import STACK, State
@@ -36,16 +38,6 @@ def values_in(slots: Iterable[Value | tuple[Value, ...]], regions: Iterable[Regi
         yield from dict.fromkeys(cell[0] for cell in cells if isinstance(cell, tuple))
 
 
-def _bits_in(values: Iterable[Value]) -> dict[Term, int]:
-    """Returns a mask of the bits of each data term that the values hold."""
-    masks: dict[Term, int] = defaultdict(int)
-    for value in filter(is_secret, values):
-        pattern, sources = wiring_of(value)
-        for (source, distance), bits in pattern.runs.items():
-            masks[sources[source]] |= bits >> distance if distance >= 0 else bits << -distance
-    return masks
-
-
 class Comparison:
     """Compares one run of the code with the run of the spec that it follows."""
 
@@ -58,7 +50,7 @@ class Comparison:
         path, is_final = self._path, self._spec.has_returned
         if got == wanted:
             return True
-        if is_secret(got) or is_secret(wanted):
+        if is_data(got) or is_data(wanted):
             if (got := self._code.settled(path.as_data(got))) == (wanted := path.as_data(wanted)):
                 return True
             effort = _AT_THE_END if is_final else _AT_A_CUT
@@ -149,12 +141,12 @@ class Comparison:
 
     def _has_all_new_data(self) -> bool:
         start, spec, code = self._start, self._spec, self._code
-        old = _bits_in(values_in(start.slots.values(), start.spec_memory.values()))
-        held = _bits_in(values_in(code.named_registers().values(), code.regions.values()))
+        old = bits_in(values_in(start.slots.values(), start.spec_memory.values()))
+        held = bits_in(values_in(code.named_registers().values(), code.regions.values()))
         untested = [condition for condition in spec.path.data_conditions if not held[condition]]
         if len(self._path.data_conditions) - len(spec.path.data_conditions) < len(set(untested)):
             return False
-        needed = _bits_in(values_in(spec.slots.values(), []))
+        needed = bits_in(values_in(spec.slots.values(), []))
         missing = (term for term, bits in needed.items() if bits & ~held[term] and term not in old and term.is_secret)
         return all(term in self._path.symbols.in_memory for term in missing)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 
 from kernloom.proof.induction.arithmetic import conjunction, disjunction
-from kernloom.proof.induction.reading import Reader, Symbols
+from kernloom.proof.induction.reading import Reader, Symbols, is_data
 from kernloom.proof.induction.states import Position, State, words_of
 from kernloom.symbolic import wires
 from kernloom.symbolic.terms import Term, Value, is_secret, possible_of, wiring_of
@@ -18,7 +19,7 @@ Words = Mapping[Position, Sequence[Value]]
 def differing(words: Words) -> tuple[Words, Words]:
     """Returns the words that are not the same in all states: those that hold data in any of them, and the others."""
     changed = {position: values for position, values in words.items() if len(set(values)) > 1}
-    data = {position: values for position, values in changed.items() if any(map(is_secret, values))}
+    data = {position: values for position, values in changed.items() if any(map(is_data, values))}
     return data, {position: values for position, values in changed.items() if position not in data}
 
 
@@ -61,10 +62,27 @@ def related_bits(symbols: Symbols, words: Words, depth: int) -> dict[Position, V
     return merged
 
 
-def merged(symbols: Symbols, states: Sequence[State], bits: int) -> State:
-    """Joins the arms of earlier branches. Control words lose nothing: each becomes a choice by the arm that ran."""
+def bits_in(values: Iterable[Value]) -> dict[Term, int]:
+    """Returns a mask of the bits of each data term that the values hold."""
+    masks: dict[Term, int] = defaultdict(int)
+    for value in filter(is_secret, values):
+        pattern, sources = wiring_of(value)
+        for (source, distance), bits in pattern.runs.items():
+            masks[sources[source]] |= bits >> distance if distance >= 0 else bits << -distance
+    return masks
+
+
+def _loses_data(words: Mapping[Position, Value], old: Words) -> bool:
+    """Whether the spec has a new unknown bit that the code does not, as when the code is behind in one arm."""
+    needed, held = (bits_in(x for p, x in words.items() if p.is_in_the_spec == side) for side in (True, False))
+    fresh = needed.keys() - bits_in(value for values in old.values() for value in values).keys()
+    return any(bits & ~held[term] for term, bits in needed.items() if term in fresh)
+
+
+def merged(symbols: Symbols, states: Sequence[State], bits: int) -> Sequence[State]:
+    """Joins the arms of earlier branches, unless that loses data. A control word becomes a choice by the arm."""
     if len(states) == 1:
-        return states[0]
+        return states
     arithmetic, depth = symbols.arithmetic, max(state.depth for state in states) + 1
     arm = arithmetic.variable(("arm", depth))
     ran = [arithmetic.is_zero(arm - number) for number in range(len(states))]
@@ -74,9 +92,11 @@ def merged(symbols: Symbols, states: Sequence[State], bits: int) -> State:
 
     data, control = differing(words_of(symbols, states, bits))
     words, readers = related_bits(symbols, data, depth), [Reader(symbols, state.facts) for state in states]
+    if _loses_data(words, data):
+        return states
     for position, values in control.items():
         *forms, chosen = (reader.residue(value, position.bits) for reader, value in zip(readers, values, strict=True))
         for condition, form in zip(ran, forms, strict=False):
             chosen = arithmetic.choice(condition, form, chosen)
         words[position] = symbols.control(chosen, position.bits)
-    return states[0].with_words(words, facts=(*shared, either), depth=depth)
+    return [states[0].with_words(words, facts=(*shared, either), depth=depth)]

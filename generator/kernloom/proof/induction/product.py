@@ -99,13 +99,14 @@ class Product:
             if code.site.address == code.code.family.memory_map.exit:
                 if reason := self._check_return(spec, code, Comparison(self._call, start, spec, code, self._lemmas)):
                     raise Stuck(reason, code.path.facts)
+                self._code.settled |= code.newly_settled
                 return
             self._lemmas.deadline.check()
             code.advance()
         raise Unsupported("it does not return when the spec does")
 
     def _run_to_a_meeting(self, start: State, spec: SpecRun, code: CodeRun, matcher: Matcher) -> State | None:
-        """Returns the last place at which the code agrees with the spec before it starts on something new."""
+        """Returns the last place at which the code agrees with the spec, before it starts on a loop or on new data."""
         comparison, found, is_label = Comparison(self._call, start, spec, code, self._lemmas), None, start.depth > 0
         news, stores, code.limits = list[Term](), 0, spec.memory
         try:
@@ -115,10 +116,12 @@ class Product:
                 if is_label:
                     self._lemmas.deadline.check()
                     self._terms.on_made = None
-                    state = comparison.meeting()
+                    is_head = code.site.address in self._code.loop_heads
+                    state = None if found and is_head and not spec.loop else comparison.meeting()
                     if found and not (state and state.homes.items() >= found.homes.items()):
                         break
-                    if (found := state) and state.key in self._active:
+                    self._code.settled |= code.newly_settled if state else {}
+                    if (found := state) and (is_head or state.key in self._active):
                         break
                     self._terms.on_made, stores = news.append if found else None, code.symbolic_stores
                 is_label = code.advance()
@@ -217,8 +220,8 @@ class Product:
             if not waiting:
                 return left
             group = waiting.pop(min(waiting, key=lambda key: waiting[key][0].pc))
-            state = merged(self._symbols, group, self._bits)
-            states = self._through_the_loop(state) if state.loop else self._successors(state)
+            run_on = self._through_the_loop if group[0].loop else self._successors
+            states = [after for state in merged(self._symbols, group, self._bits) for after in run_on(state)]
 
     def prove(self, entry: State) -> None:
         """Raises Stuck unless every call from this state returns as the spec does."""

@@ -22,18 +22,34 @@ from kernloom.proof.induction.arithmetic import (
     negation,
 )
 from kernloom.proof.induction.forms import ZERO, Form
-from kernloom.symbolic.terms import COMPARATORS, Term, Terms, Value, possible_of
+from kernloom.symbolic.terms import COMPARATORS, Term, Terms, Value, possible_of, wiring_of
 from kernloom.symbolic.wires import ONE, place_of
 
-_FEW_BITS, _FEW_RUNS, _FEW_RUNS_OF_DATA = 4, 8, 2
+_FEW_BITS, _FEW_RUNS = 4, 8
 _BITWISE = ("and", "or", "xor")
+
+
+class _RememberingTerms(Terms):
+    """Looks an operation up instead of simplifying it again, since each guess at an invariant reruns the same code."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._results: dict[tuple[object, ...], Value] = {}
+
+    def op(self, op: str, bits: int, *args: Value) -> Value:
+        if (result := self._results.get(key := (op, bits, *args))) is None:
+            result = self._results[key] = super().op(op, bits, *args)
+        if self.on_made and result.__class__ is Term:
+            for term in (*wiring_of(result)[1], result):
+                self.on_made(term)
+        return result
 
 
 class Symbols:
     """The terms and the forms of one function's proof, and the link between the two."""
 
     def __init__(self, arithmetic: Arithmetic) -> None:
-        self.terms, self.arithmetic = Terms(), arithmetic
+        self.terms, self.arithmetic = _RememberingTerms(), arithmetic
         self.bases: set[str] = set()  # the atoms that stand for the address of a buffer or of the stack
         self.in_memory: set[Term] = set()  # what the buffers of a fixed size hold on entry
 
@@ -62,8 +78,14 @@ def _linear_runs(term: Term) -> list[list[int]]:
                 runs[-1][1] += 1
             else:
                 runs.append([position, 1, code])
-    is_one_bit = len({code // 2 for code in term.attr.codes if code > ONE}) == 1
-    return runs if is_one_bit or len(runs) <= (_FEW_RUNS_OF_DATA if term.is_secret else _FEW_RUNS) else []
+    starts = [code // 2 for _, _, code in runs]
+    is_in_order = not term.is_secret and len(runs) <= _FEW_RUNS and starts == sorted(starts)
+    return runs if len(runs) <= 2 or len(set(starts)) == 1 or is_in_order else []
+
+
+def is_data(value: Value) -> bool:
+    """Whether a value is better known by its bits than as a number. A length with its bytes swapped is, for example."""
+    return isinstance(value, Term) and (value.is_secret or (value.op == "wires" and not _linear_runs(value)))
 
 
 class Reader:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from math import inf
@@ -99,6 +99,12 @@ class Region:
         byte = self._byte if self.layers else self._below_the_layers
         return [byte(path, Offset(offset.anchor, offset.at + i)) for i in range(size)]
 
+    def may_be_written(self, path: SymbolicPath, form: Form, size: int) -> bool:
+        """Whether a store since the last cut point may have changed any of these bytes of a variable buffer."""
+        anchor, at = path.offset(form)
+        offsets = [Offset(anchor, at + i) for i in range(size)]
+        return any(True for layer in self.layers for x in offsets for _ in self._overlapping(path, layer, x))
+
     def load(self, path: SymbolicPath, form: Form, size: int) -> Value:
         value = word_of(path.terms, self.bytes_at(path, self._locate(path, form, size, "reads"), size))
         return path.as_data(value) if is_secret(value) else value
@@ -144,6 +150,21 @@ class Region:
         """Returns the four bytes at an offset, ignoring any layers."""
         cells = self.cells
         return [cells[x] if x in cells else self.blank(Offset(ZERO, x)) for x in range(at, at + 4)]
+
+
+@dataclass
+class Overlaps:
+    """Watches for a load from an input after a store to the same offset of an output that may be the same buffer.
+
+    Without one, a run with separate buffers is also a run in place, since a cut point assumes nothing about either.
+    """
+
+    outputs: dict[str, str] = field(default_factory=dict)  # by input
+    matter: bool = False
+
+    def note_load(self, path: SymbolicPath, memory: Mapping[str, Region], name: str, form: Form, size: int) -> None:
+        if name in self.outputs and not self.matter:
+            self.matter = memory[self.outputs[name]].may_be_written(path, form, size)
 
 
 class Stray(OutOfBounds):

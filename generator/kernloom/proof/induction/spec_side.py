@@ -10,7 +10,7 @@ from kernloom.ir.nodes import Table, Type
 from kernloom.proof.deadline import Deadline
 from kernloom.proof.induction.forms import ZERO, Form
 from kernloom.proof.induction.recording import Action, Jump, Move, Operand, Program, Test
-from kernloom.proof.induction.regions import Region, split_address
+from kernloom.proof.induction.regions import Overlaps, Region, split_address
 from kernloom.proof.induction.states import State
 from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
 from kernloom.spec.words import Word, usize
@@ -33,6 +33,7 @@ class SpecFunction:
 
     program: Program
     pointers: Mapping[int, tuple[str, Form]]  # the region and the offset that each pointer argument gives
+    overlaps: Overlaps
     joins: set[int] = field(default_factory=set)  # where the arms of a symbolic branch meet
     loops: set[int] = field(default_factory=set)  # the tests of the loops whose number of iterations is symbolic
 
@@ -98,7 +99,11 @@ class SpecRun(SpecEngine):
     def _read(self, address: Value, size: int) -> Value:
         control, data = split_address(self._terms, address, 64)
         region, offset = self._region(control)
-        return region.look_up(self.path, offset, data, size) if data != 0 else region.load(self.path, offset, size)
+        if data != 0:
+            return region.look_up(self.path, offset, data, size)
+        value = region.load(self.path, offset, size)
+        self._function.overlaps.note_load(self.path, self.memory, region.name, offset, size)
+        return value
 
     def _write(self, address: Value, size: int, value: Value) -> None:
         if isinstance(address, Term) and address.is_secret:
@@ -111,10 +116,9 @@ class SpecRun(SpecEngine):
         at, flag, was_known, self.where = self.pc, self.value(test.flag), self.loop is not None, test.where
         if isinstance(flag, Term):
             self._function.note_symbolic(at, test)
-        if was_known:
-            self.path.assume(flag)
-            self.loop = None
-        holds = was_known or self.path.holds(flag)
+        holds, self.loop = was_known or self.path.holds(flag), None
+        if isinstance(flag, Term):  # Even an implied outcome is recorded, for a weaker invariant would not imply it.
+            self.path.assume(self._terms.op("xor", 1, flag, int(not holds)))
         self.pc += 1 if holds else test.otherwise
         return holds and not was_known and at in self._function.loops
 
