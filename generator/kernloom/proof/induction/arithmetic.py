@@ -17,7 +17,7 @@ from kernloom.symbolic.memory import Unsupported
 Formula = str
 Facts = tuple[Formula, ...]  # a path condition, oldest first
 TRUE, FALSE = "true", "false"
-_MOST_STEPS = 20_000_000  # of Z3 for one question. A limit in steps gives the same verdict on every machine.
+_PATIENCE = 10_000  # milliseconds, for one question
 _VALUE = re.compile(r"(?:\(- (\d+)\)|(\d+))\)\)$", re.MULTILINE)
 
 
@@ -55,7 +55,7 @@ class Arithmetic:
         self._examples: dict[tuple[Facts, Formula, tuple[Form, ...]], list[int] | None] = {}
         self._declared: list[list[str]] = [[]]  # on each level, since a pop forgets them
         self._undeclared: list[str] = []
-        self._send(f"(set-option :rlimit {_MOST_STEPS})")
+        self._send(f"(set-option :timeout {_PATIENCE})")
 
     def _atom(self, key: Hashable, limits: tuple[float, float], definition: str = "") -> Form:
         name = f"x{next(self._numbers)}"

@@ -7,7 +7,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from kernloom.base.errors import KernloomError
-from kernloom.ir.ops import SHIFTS
+from kernloom.ir.ops import SHIFTS, mask
 from kernloom.proof.induction.arithmetic import Facts, Formula, negation
 from kernloom.proof.induction.forms import ZERO, Form
 from kernloom.proof.induction.reading import Reader, Symbols
@@ -112,7 +112,9 @@ class SymbolicPath(Reader, Path):
         if (number := self.pinned(self.number_of(word))) is not None:
             return number
         for known in self._in_data:
-            if known is word or self.implies(self.is_equal(word, known)):
+            if (distance := self.pinned(self.residue(word, 32) - self.residue(known, 32))) is not None:
+                return self.terms.op("add", 32, known, distance & mask(32))
+            if self.implies(self.is_equal(word, known)):
                 return known
         self._in_data.append(word)
         return word
@@ -139,6 +141,10 @@ class SymbolicPath(Reader, Path):
         low, high = [*gathered(terms, words, bits), 0][:2]
         return terms.op("xor", 64, terms.op("or", 64, low, terms.op("shl", 64, high, 32)), pattern.inverted)
 
+    def _is_a_wide_number(self, value: Any) -> bool:
+        is_wide = isinstance(value, Term) and not value.is_secret and value.possible.bit_count() > 1
+        return is_wide and not self.symbols.is_address(self.residue(value, 32))
+
     def operands(self, op: str, bits: int, values: Sequence[Any]) -> Sequence[Any]:
         """Prepares the operands of an operation in which control may meet data."""
         for value in values:
@@ -148,6 +154,12 @@ class SymbolicPath(Reader, Path):
             return values
         if op in SHIFTS and isinstance(distance := values[1], Term) and not distance.is_secret:
             return [values[0], self.number(self.terms.op("and", bits, distance, bits - 1))]
+        if op == "xor" and all(map(self._is_a_wide_number, values)):
+            # No loop counts like this. A cipher has met a length, and only the matcher can follow what it does next.
+            values = list(map(self.as_data, values))
+            if isinstance(mixed := self.terms.op(op, bits, *values), Term) and mixed.op == op:
+                mixed.is_secret = True
+            return values
         if not any(isinstance(value, tuple) or is_secret(value) for value in values):
             return values
         if op == "select" and not is_secret(values[0]):
