@@ -59,7 +59,9 @@ class Arithmetic:
 
     def _atom(self, key: Hashable, limits: tuple[float, float], definition: str = "") -> Form:
         name = f"x{next(self._numbers)}"
-        self._undeclared.append(f"(define-fun {name} () Int {definition})" if definition else f"(declare-const {name} Int)")
+        self._undeclared.append(
+            f"(define-fun {name} () Int {definition})" if definition else f"(declare-const {name} Int)"
+        )
         self._limits[name] = limits
         return self._atoms.setdefault(key, Form(0, ((name, 1),)))
 
@@ -140,7 +142,10 @@ class Arithmetic:
             return None
         if (key := (facts, formula, tuple(forms))) not in self._examples:
             self._deadline.check()
-            if (answer := self._send(self._assuming((*facts, formula)) + "(check-sat)").strip()) not in ("sat", "unsat"):
+            if (answer := self._send(self._assuming((*facts, formula)) + "(check-sat)").strip()) not in (
+                "sat",
+                "unsat",
+            ):
                 raise Unsupported("the solver gave up on a question about lengths or addresses")
             values = self._send("".join(f"(get-value ({form}))" for form in forms)) if answer == "sat" and forms else ""
             numbers = [-int(negative) if negative else int(positive) for negative, positive in _VALUE.findall(values)]

@@ -46,7 +46,9 @@ class CodeFunction:
 
     def __post_init__(self) -> None:
         code = self.code
-        jumps = [(at, to) for extent in code.image.extents for at in code.addresses_in(extent) for to in code[at].targets]
+        jumps = [
+            (at, to) for extent in code.image.extents for at in code.addresses_in(extent) for to in code[at].targets
+        ]
         self.labels, self.loop_heads = {to for _, to in jumps}, {to for at, to in jumps if to <= at}
 
 

@@ -83,14 +83,18 @@ class ContextInvariant:
 
     def assumed(self, reader: Reader, word_at: WordAt, mark: int) -> Formula:
         """Returns what a function with this mark may assume on entry."""
-        limited = (x.contain(reader.arithmetic, reader.number_of(word_at(at))) for at, x in self._values_under(mark).items())
+        limited = (
+            x.contain(reader.arithmetic, reader.number_of(word_at(at))) for at, x in self._values_under(mark).items()
+        )
         return disjunction([negation(self._is_live(reader, word_at, mark)), conjunction(limited)])
 
     def relaid_word(self, terms: Terms, word: _Word, unknown: Callable[[_Word], Term]) -> Value:
         """Returns what one of the relaid words holds on one side."""
         used, codes = dict[Term, int](), []
         for source, bit, is_inverted in self._layout[word]:
-            codes.append(is_inverted | (wires.code_of(used.setdefault(unknown(source), len(used)), bit) if source else 0))
+            codes.append(
+                is_inverted | (wires.code_of(used.setdefault(unknown(source), len(used)), bit) if source else 0)
+            )
         return terms.wired(wires.pattern_of(tuple(codes)), list(used))
 
     def _find_layout(self) -> None:
@@ -104,7 +108,9 @@ class ContextInvariant:
                 source = owners.setdefault(tuple([name ^ is_inverted for name in names]), (word, bit, is_inverted))
                 bits.append((*source[:2], source[2] ^ is_inverted))
 
-    def admit(self, reader: Reader, before: WordAt | None, after: tuple[WordAt, WordAt], relaid: Collection[int]) -> None:
+    def admit(
+        self, reader: Reader, before: WordAt | None, after: tuple[WordAt, WordAt], relaid: Collection[int]
+    ) -> None:
         """Weakens the invariant until it covers what a call has left in the spec and in the code.
 
         `before` gives the words on entry, unless the call creates the context.
@@ -114,8 +120,13 @@ class ContextInvariant:
             for at, values in words.items():
                 is_kept = FALSE
                 if before:
-                    is_kept = conjunction([self._is_live(reader, before, mark), reader.is_equal(before(at), word_at(at))])
-                is_new, word = conjunction([self._is_live(reader, word_at, mark), negation(is_kept)]), reader.number_of(word_at(at))
+                    is_kept = conjunction(
+                        [self._is_live(reader, before, mark), reader.is_equal(before(at), word_at(at))]
+                    )
+                is_new, word = (
+                    conjunction([self._is_live(reader, word_at, mark), negation(is_kept)]),
+                    reader.number_of(word_at(at)),
+                )
                 while example := arithmetic.example(
                     reader.facts, conjunction([is_new, negation(values.contain(arithmetic, word))]), [word]
                 ):

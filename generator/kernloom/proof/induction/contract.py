@@ -79,7 +79,12 @@ class Call:
     """All calls of one variant of a function. Buffers lie anywhere in the address space, at any allowed alignment."""
 
     def __init__(
-        self, symbols: Symbols, family: Family, recorded: Recorded, variant: Variant, invariants: Mapping[str, ContextInvariant]
+        self,
+        symbols: Symbols,
+        family: Family,
+        recorded: Recorded,
+        variant: Variant,
+        invariants: Mapping[str, ContextInvariant],
     ) -> None:
         self._symbols, self._arithmetic, self._family = symbols, symbols.arithmetic, family
         self.export, self._recorded, self.variant = recorded.export, recorded, variant
@@ -96,7 +101,9 @@ class Call:
         kinds = () if variant.in_place else self.export.arguments.items()
         pairs = [(k.may_equal.rstrip("_"), n.rstrip("_")) for n, k in kinds if isinstance(k, Output) and k.may_equal]
         self.overlaps = Overlaps(dict(pairs))
-        self.overlaps.matter = len(dict(pairs)) < len(pairs) or any(self.regions[x].is_fixed for pair in pairs for x in pair)
+        self.overlaps.matter = len(dict(pairs)) < len(pairs) or any(
+            self.regions[x].is_fixed for pair in pairs for x in pair
+        )
 
     def _choose_numbers(self) -> None:
         arithmetic, allowed = self._arithmetic, []
@@ -208,13 +215,15 @@ class Call:
         stack = Region(STACK, size, True, self.unwritten_stack(0))
         pushed = [] if convention.link else [exit]
         top = STACK_SIZE - convention.word * len(pushed)
-        for number, word in enumerate([*pushed, *stacked]):
-            if word is not None:
-                stack.cells.update(enumerate(cells_of(word, convention.word), top + convention.word * number))
+        for number, value in enumerate([*pushed, *stacked]):
+            if value is not None:
+                stack.cells.update(enumerate(cells_of(value, convention.word), top + convention.word * number))
         bottom = self._base(STACK, convention.stack_alignment, size)
         registers |= {"sp": symbols.control(bottom + top, bits)} | ({convention.link: exit} if convention.link else {})
         self.preserved = {name: registers[name] for name in convention.preserved}
         self.preserved["sp"] = symbols.control(bottom + STACK_SIZE, bits)
         fixed = {name: region for name, region in self.regions.items() if region.is_fixed}
         site = Site((start,), start)
-        return State(tuple(self.facts), 0, 0, None, slots, fixed, site, registers, fixed | self._code_contexts | {STACK: stack})
+        return State(
+            tuple(self.facts), 0, 0, None, slots, fixed, site, registers, fixed | self._code_contexts | {STACK: stack}
+        )

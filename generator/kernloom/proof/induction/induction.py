@@ -6,16 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from kernloom.ir.nodes import words_in
-from kernloom.ir.ops import mask
-from kernloom.machine.cpu import Fault
 from kernloom.proof.induction.arithmetic import Arithmetic
 from kernloom.proof.induction.code_side import CodeFunction, CodeRun
 from kernloom.proof.induction.contexts import ContextInvariant, WordAt
 from kernloom.proof.induction.contract import Call, Recorded, Variant, variants_of
 from kernloom.proof.induction.meeting import Comparison
 from kernloom.proof.induction.product import Product, Stuck
-from kernloom.proof.induction.reading import Reader, Symbols
+from kernloom.proof.induction.reading import Symbols
+from kernloom.proof.induction.regions import Region
 from kernloom.proof.induction.spec_side import SpecFunction, SpecRun
 from kernloom.proof.lemmas import Lemmas
 from kernloom.proof.strict_harness import StrictHarness
@@ -23,7 +21,6 @@ from kernloom.spec.arguments import Context, Creates, Wipes
 from kernloom.symbolic.calls import static_areas
 from kernloom.symbolic.memory import Memory, word_of
 from kernloom.symbolic.terms import Terms
-from kernloom.proof.induction.regions import Region
 
 
 @dataclass(eq=False)
@@ -54,7 +51,9 @@ class Induction:
             invariant.expect(contents)
         return invariant
 
-    def _check_return(self, call: Call, recorded: Recorded, spec: SpecRun, code: CodeRun, same: Comparison) -> str | None:
+    def _check_return(
+        self, call: Call, recorded: Recorded, spec: SpecRun, code: CodeRun, same: Comparison
+    ) -> str | None:
         export, terms, registers, result = call.export, code.terms, code.named_registers(), recorded.program.result
         for name, value in call.preserved.items():
             if not same.are_equal(registers[name], value):
@@ -64,15 +63,17 @@ class Induction:
             for part, got in enumerate(code.results(size)):
                 if not same.are_equal(got, terms.field(wanted, code.bits * part, code.bits)):
                     return "its result may differ" if export.returns else "its status may differ"
-        if name := same.differing_buffer():
-            return f"{name} may differ"
+        if buffer := same.differing_buffer():
+            return f"{buffer} may differ"
         for name, (kind, invariant) in call.contexts.items():
             if kind.is_written:
                 differing = set(same.differing_words(name))
                 if differing and (differing & invariant.public or isinstance(kind, Wipes)):
                     return f"{name} may differ at byte {min(differing)}"
                 sides = same.flat_spec(name), code.regions[name].flattened(code.path)
-                invariant.admit(code.path, call.on_entry.get(name), (_words(terms, sides[0]), _words(terms, sides[1])), differing)
+                invariant.admit(
+                    code.path, call.on_entry.get(name), (_words(terms, sides[0]), _words(terms, sides[1])), differing
+                )
         return None
 
     def _prove_variant(self, symbols: Symbols, recorded: Recorded, variant: Variant) -> int:
@@ -104,4 +105,6 @@ class Induction:
             name, symbols = recorded.export.name, Symbols(Arithmetic(self._lemmas.deadline))
             self._progress(f"proving {name} for every length", len(self._functions) - len(stale), len(self._functions))
             assumed[name] = self._assumptions(recorded)
-            self.loops[name] = max(self._prove_variant(symbols, recorded, each) for each in variants_of(recorded.export))
+            self.loops[name] = max(
+                self._prove_variant(symbols, recorded, each) for each in variants_of(recorded.export)
+            )

@@ -6,13 +6,13 @@ new data is not needed for soundness, but without it the proof could not go on f
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
+from kernloom.proof.cones import terms_below
 from kernloom.proof.induction.code_side import CodeRun
 from kernloom.proof.induction.contract import Call
 from kernloom.proof.induction.forms import ZERO
@@ -24,8 +24,9 @@ from kernloom.proof.induction.states import STACK, State
 from kernloom.proof.induction.symbolic_path import Offset
 from kernloom.proof.lemmas import Effort, Lemmas
 from kernloom.symbolic.memory import Cell, word_of
-from kernloom.symbolic.terms import Term, Value, is_secret, lanes_of, wiring_of
+from kernloom.symbolic.terms import Value, is_secret, lanes_of
 
+_FEW_TERMS = 40
 _AT_A_CUT, _AT_THE_END = Effort(terms=600, refutations=4, seconds=2), Effort(terms=4000, refutations=12, seconds=15)
 
 
@@ -36,6 +37,12 @@ def values_in(slots: Iterable[Value | tuple[Value, ...]], regions: Iterable[Regi
     for region in regions:
         cells = chain(region.cells.values(), *(stores.values() for _, stores in region.layers))
         yield from dict.fromkeys(cell[0] for cell in cells if isinstance(cell, tuple))
+
+
+def _is_about_a_length(*values: Value) -> bool:
+    """Whether values come from a few operations, and from some control word. A total of 64 bits does."""
+    below = list(islice(terms_below(*values), _FEW_TERMS + 1))
+    return len(below) <= _FEW_TERMS and not all(map(is_secret, below))
 
 
 class Comparison:
@@ -56,9 +63,9 @@ class Comparison:
             effort = _AT_THE_END if is_final else _AT_A_CUT
             if not np.any(lanes_of(got) != lanes_of(wanted)) and not self._lemmas.doubt(got, wanted, effort):
                 return True
-            if not is_final:
+            if not is_final and not _is_about_a_length(got, wanted):
                 return False
-            if path.given != 1 and not self._lemmas.doubt(got, wanted, _AT_A_CUT, path.given):
+            if is_final and path.given != 1 and not self._lemmas.doubt(got, wanted, _AT_A_CUT, path.given):
                 return True
         return path.implies(path.is_equal(got, wanted))
 
@@ -84,13 +91,13 @@ class Comparison:
             if not self._are_the_same(got.word_cells(at), wanted.word_cells(at)):
                 yield at
 
+    def _differs(self, name: str, region: Region) -> bool:
+        return any(True for _ in self.differing_words(name)) if region.is_fixed else not self._has_the_same_stores(name)
+
     def differing_buffer(self) -> str | None:
         """Returns the name of an output that could not be shown to hold the same on both sides."""
-        for name, region in self._call.regions.items():
-            if region.is_writable and name not in self._call.contexts:
-                if any(True for _ in self.differing_words(name)) if region.is_fixed else not self._has_the_same_stores(name):
-                    return name
-        return None
+        buffers = ((name, region) for name, region in self._call.regions.items() if name not in self._call.contexts)
+        return next((name for name, region in buffers if region.is_writable and self._differs(name, region)), None)
 
     def _code_context(self, name: str) -> Region | None:
         """Returns the code's view of a context, if it differs from the spec's only where its layout is known to."""

@@ -22,7 +22,7 @@ from kernloom.proof.induction.merging import merged
 from kernloom.proof.induction.reading import Symbols
 from kernloom.proof.induction.regions import Stray
 from kernloom.proof.induction.spec_side import SpecFunction, SpecRun
-from kernloom.proof.induction.states import STACK, State, words_of
+from kernloom.proof.induction.states import State, words_of
 from kernloom.proof.induction.symbolic_path import Fork, SymbolicPath
 from kernloom.proof.lemmas import Lemmas
 from kernloom.proof.matching import Matcher
@@ -83,11 +83,13 @@ class Product:
     def _lead(self, start: State, facts: Facts, cuts: int) -> tuple[SpecRun, Matcher]:
         """Runs the spec. Returns the run, and a matcher for the data that it has computed. Raises Fork."""
         held = values_in(start.slots.values(), start.spec_memory.values())
-        made = dict.fromkeys(term for value in held if isinstance(value, Term) for term in (*wiring_of(value)[1], value))
+        made = dict.fromkeys(
+            term for value in held if isinstance(value, Term) for term in (*wiring_of(value)[1], value)
+        )
         run = SpecRun(self._spec, start, SymbolicPath(self._symbols, facts), self._call.arrays(start.depth))
         self._terms.on_made = made.setdefault
         try:
-            run.run(cuts, self._lemmas.deadline)
+            run.run_on(cuts, self._lemmas.deadline)
         except (OutOfBounds, Unsupported) as error:
             raise replace(_stuck(error, run.path.facts, None, "the spec"), where=run.where) from None
         finally:
@@ -213,7 +215,7 @@ class Product:
 
     def _explore(self, states: Sequence[State], within: range) -> list[State]:
         """Runs states on, earliest first so that they can merge. Returns those that leave a range or close a loop."""
-        waiting, left = defaultdict[Hashable, list[State]](list), []
+        waiting, left = defaultdict[Hashable, list[State]](list), list[State]()
         while True:
             for state in states:
                 (waiting[state.key] if state.pc in within and state.key not in self._active else left).append(state)

@@ -119,7 +119,9 @@ class Reader:
         if op == "unknown" and isinstance(value.attr, Form):
             return value.attr.reduced(bits)
         if op in ("add", "sub") and value.attr >= bits:
-            return (self.residue(args[0], bits) + self.residue(args[1], bits) * (1 if op == "add" else -1)).reduced(bits)
+            return (self.residue(args[0], bits) + self.residue(args[1], bits) * (1 if op == "add" else -1)).reduced(
+                bits
+            )
         if op == "mul" and value.attr >= bits and isinstance(args[1], int):
             return (self.residue(args[0], bits) * args[1]).reduced(bits)
         if op == "wires" and (runs := _linear_runs(value)):
@@ -186,7 +188,8 @@ class Reader:
 
     def _is_less(self, is_signed: bool, bits: int, a: Value, b: Value) -> Formula:
         first, second = (
-            self._wrapped(self.residue(x, bits) + (1 << bits - 1), bits) if is_signed else self.number_of(x) for x in (a, b)
+            self._wrapped(self.residue(x, bits) + (1 << bits - 1), bits) if is_signed else self.number_of(x)
+            for x in (a, b)
         )
         return self.arithmetic.is_natural(second - first - 1)
 
@@ -224,7 +227,7 @@ class Reader:
             return self._gate(term, 0)
         if term.op == "wires":
             (source,), bit = term.args, place_of(term.attr.codes[0])[1]
-            if source.possible == 1:
+            if possible_of(source) == 1:
                 is_set = self.truth(source)
             else:
                 is_set = self.arithmetic.is_natural(self.field(source, bit, 1) - 1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from math import inf
 
 from kernloom.proof.induction.forms import ZERO, Form
@@ -24,10 +23,10 @@ def split_address(terms: Terms, address: Value, bits: int) -> tuple[Value, Value
 
     if not is_secret(address):
         return address, 0
-    control, data = ([x for x in addends(address) if is_secret(x) == wanted] for wanted in (False, True))
-    return reduce(lambda a, b: terms.op("add", bits, a, b), control, 0), reduce(
-        lambda a, b: terms.op("add", bits, a, b), data
-    )
+    sums: list[Value] = [0, 0]
+    for addend in addends(address):
+        sums[is_secret(addend)] = terms.op("add", bits, sums[is_secret(addend)], addend)
+    return sums[0], sums[1]
 
 
 @dataclass

@@ -122,7 +122,7 @@ class SpecRun(SpecEngine):
         self.pc += 1 if holds else test.otherwise
         return holds and not was_known and at in self._function.loops
 
-    def run(self, cuts: int, deadline: Deadline) -> None:
+    def run_on(self, cuts: int, deadline: Deadline) -> None:
         """Runs to the given number of cut points from here, or to the end. Raises Fork."""
         code, slots = self._function.program.code, self.slots
         while self.pc < len(code):

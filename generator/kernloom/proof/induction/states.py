@@ -67,7 +67,7 @@ class State:
                 limbs = limbs_of(new.slots[holder], holder.type.bits)
                 new.slots[holder] = row_of([*limbs[:at], value, *limbs[at + 1 :]])
             elif kind in (SLOT, REGISTER):
-                (new.slots if kind == SLOT else new.registers)[holder] = value  # type: ignore[index]
+                (new.slots if kind == SLOT else new.registers)[holder] = value
             else:
                 region = (new.spec_memory if kind == SPEC_MEMORY else new.code_memory)[holder]
                 region.cells.update(enumerate(cells_of(value, 4), at))

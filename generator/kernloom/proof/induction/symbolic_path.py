@@ -38,7 +38,7 @@ class SymbolicPath(Reader, Path):
         Reader.__init__(self, symbols, facts)
         Path.__init__(self, symbols.terms)
         self.given: Value = 1  # the conjunction of the conditions on data that have been decided
-        self.data_conditions: list[Value] = []  # each time that one is decided, without any negation
+        self.data_conditions: list[Any] = []  # each time that one is decided, without any negation
         self.in_bounds: dict[tuple[str, Form], range] = {}  # the bytes around an anchor that lie within a region
         self._anchors: dict[Form, Offset] = {ZERO: Offset(ZERO, 0)}
         self._spans: dict[Form, tuple[float, float]] = {}
