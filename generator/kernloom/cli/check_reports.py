@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kernloom.check.vectors.trial import Score
     from kernloom.check.verdict import Finding
     from kernloom.commands.prove import ProveReport
-    from kernloom.proof.prover import Proof, ProvedCall
+    from kernloom.proof.report import Proof, ProvedCall
     from kernloom.run.decode import Place
 
 _MOST_FINDINGS, _MOST_PLACES = 4, 6
@@ -84,6 +84,15 @@ def _calls(proof: Proof) -> Iterator[str]:
     )
 
 
+def _functions(proof: Proof) -> Iterator[str]:
+    yield f"{proof.spec}, {proof.implementation}: equal to the spec for all data, lengths, addresses and overlaps:"
+    rows = [
+        (each.function, f"loops: {each.invariants}", "constant time" if each.constant_time else "")
+        for each in proof.functions
+    ]
+    yield from table(rows, left=3)
+
+
 def _coverage(proof: Proof) -> Iterator[str]:
     shapes = ", ".join(f"{count} by {method}" for method, count in proof.shapes.items())
     yield f"  They run all the code that can be reached: {proof.instructions:,} instructions."
@@ -96,14 +105,20 @@ def _coverage(proof: Proof) -> Iterator[str]:
 
 def proved(report: ProveReport) -> Iterator[str]:
     for proof in report.proofs:
+        yield from _functions(proof) if proof.functions else ()
         yield from _calls(proof) if proof.calls and proof.verdict != "refuted" else ()
-        yield from () if proof.reason else _coverage(proof)
+        yield from _coverage(proof) if proof.verdict in ("proved", "bounded") else ()
+        yield from [objection(proof)] if proof.reason and report.ok else ()
         yield from (f"Warning: {warning}" for warning in proof.warnings)
     yield from (f"Note: {note}." for note in report.notes)
-    if report.ok and report.not_covered:
-        yield f"Proved, but not for {', nor for '.join(report.not_covered)}. Built with {report.toolchain}."
+    gaps, tools = ", nor for ".join(report.not_covered), report.toolchain
+    if report.verdict == "bounded":
+        advice = "" if report.ok else " --bounded accepts that."
+        yield f"Bounded: right in these calls, but not proved for {gaps}. Built with {tools}.{advice}"
+    elif report.ok and gaps:
+        yield f"Proved, but not for {gaps}. Built with {tools}."
     else:
-        yield f"{'Proved' if report.ok else report.verdict.upper()}, as built with {report.toolchain}."
+        yield f"{'Proved' if report.ok else report.verdict.upper()}, as built with {tools}."
 
 
 def objection(proof: Proof) -> str:

@@ -11,7 +11,8 @@ from kernloom.base.progress import Progress, silent
 from kernloom.check.verifier import opened
 from kernloom.generation.output.manifest import GeneratedFolder
 from kernloom.proof.deadline import DEFAULT_SECONDS, Deadline
-from kernloom.proof.prover import NOT_PROVED, PROVED, REFUTED, Proof, Prover
+from kernloom.proof.prover import Prover
+from kernloom.proof.report import BOUNDED, PROVED, VERDICTS, Proof
 from kernloom.proof.strict_harness import StrictHarness
 from kernloom.run.calls import EbacsInterface
 from kernloom.run.kernel import Implementation, Sources, open_kernels
@@ -21,11 +22,11 @@ from kernloom.run.toolchain import find_toolchain
 @dataclass
 class ProveReport:
     ok: bool
-    verdict: str  # "proved", "refuted" or "not proved": the worst of its proofs
+    verdict: str  # "proved", "bounded", "not proved" or "refuted": the worst of its proofs
     toolchain: str
     proofs: list[Proof]
     notes: list[str]
-    every_length: bool  # whether all is proved and no function has a length
+    every_length: bool
     not_covered: list[str]  # each completes "proved, but not for ..."
 
 
@@ -47,6 +48,7 @@ def prove(
     secondary: bool = True,
     functions: Collection[str] = (),
     reference: bool = False,
+    bounded: bool = False,
     time_limit: float = DEFAULT_SECONDS,
     toolchain: str | None = None,
     progress: Progress = silent,
@@ -54,6 +56,7 @@ def prove(
     """Proves a kernel's assembly, or its C if it has none. `portable` takes the C in any case, compiled at -O2.
 
     With `reference`, the spec runs under the defaults of its own knobs instead of the kernel's values.
+    With `bounded`, the report is also `ok` if the code is only known to be right in the calls that it lists.
     Whatever is not settled after `time_limit` seconds is not proved.
     """
     if portable and isinstance(kernel, Sources):
@@ -72,9 +75,10 @@ def prove(
         own = own.against_the_reference() if reference else own
         proofs.append(Prover(StrictHarness(own, own.build(tools, "-O2"), deadline), progress).prove())
         left_out += [symbol for symbol in offered if symbol not in own.symbols()]
-    verdict = max((proof.verdict for proof in proofs), key=[PROVED, NOT_PROVED, REFUTED].index)
+    verdict = max((proof.verdict for proof in proofs), key=VERDICTS.index)
     notes, advice = (source.notes, source.advice) if isinstance(source, GeneratedFolder) else ([], "")
-    if advice and verdict != PROVED:
+    is_ok = verdict == PROVED or (bounded and verdict == BOUNDED)
+    if advice and verdict not in (PROVED, BOUNDED):
         notes.append(advice)
     if not secondary:
         notes.append("streaming and the other secondary functions were left out")
@@ -90,4 +94,4 @@ def prove(
     if any(isinstance(each.interface, EbacsInterface) for one in kernels for each in one.implementations[1:]):
         not_covered.append("the eBACS wrapper")
     every_length = all(proof.every_length for proof in proofs)
-    return ProveReport(verdict == PROVED, verdict, tools.version, proofs, notes, every_length, not_covered)
+    return ProveReport(is_ok, verdict, tools.version, proofs, notes, every_length, not_covered)

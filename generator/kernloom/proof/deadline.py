@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import inf
 from time import monotonic
 
@@ -19,6 +21,16 @@ class Deadline:
     def check(self) -> None:
         if monotonic() >= self._end:
             raise OutOfTime(f"the time limit of {self._seconds:g} s ran out")
+
+    @contextmanager
+    def keeping(self, seconds: float) -> Iterator[None]:
+        """Ends early for a while, to keep some time for what follows. That is at most a third of what is left."""
+        end = self._end
+        self._end -= min(seconds, max(end - monotonic(), 0) / 3)
+        try:
+            yield
+        finally:
+            self._end = end
 
     def allows(self, seconds: float) -> float:
         """Returns `seconds`, capped at the time that is left. Raises OutOfTime if there is none."""

@@ -1,261 +1,91 @@
-"""Proves one implementation case by case, and reports the verdict."""
+"""Gives the verdict on one implementation.
+
+Test calls come first, since they refute most wrong code at once. Then induction tries for the full claim. Where that
+gets stuck, the calls that it suspects are run, and what remains is to prove calls of fixed lengths.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from math import inf
-from pathlib import Path
-
-from kernloom.base.progress import Progress
-from kernloom.proof.claims import MOST_PATHS, Claim, Objection
-from kernloom.proof.dead_edges import is_dead
+from kernloom.base.progress import Progress, silent
 from kernloom.proof.deadline import OutOfTime
-from kernloom.proof.diagnosis import confirmed, first_lost, is_due_to_leftovers
-from kernloom.proof.late_streams import LateStream
-from kernloom.proof.lemmas import Doubt, Lemmas
-from kernloom.proof.matching import MOST_SUSPECTS
-from kernloom.proof.scope import EVERY_LENGTH, edge_cases, exercise, not_covered, placements_of
+from kernloom.proof.fixed_calls import FixedCalls
+from kernloom.proof.induction.induction import Induction, Unproved
+from kernloom.proof.lemmas import Lemmas
+from kernloom.proof.report import BOUNDED, NOT_PROVED, PROVED, Proof
+from kernloom.proof.scope import EVERY_LENGTH, left_open, left_open_by_calls, run_test_calls
 from kernloom.proof.strict_harness import StrictHarness
-from kernloom.run.calls import ALIGNED, Placement
-from kernloom.run.coverage import Coverage, CoveredCase, Edge, gaps_in
-from kernloom.run.decode import Place
-from kernloom.run.failure import pieces_text
-from kernloom.run.harness import Failure
-from kernloom.spec.model import Case, Pieces
-from kernloom.symbolic.memory import Unsupported
-from kernloom.symbolic.spec_engine import StepRun
-from kernloom.symbolic.terms import Term, Value, wiring_of
+from kernloom.proof.witnesses import Witnesses
+from kernloom.run.calls import Placement
+from kernloom.run.coverage import Coverage
+from kernloom.run.failure import Failure
+from kernloom.spec.model import Case
 
-PROVED, REFUTED, NOT_PROVED = "proved", "refuted", "not proved"
-_FURTHER_INSTRUCTIONS = 24_000  # the budget for lengths beyond those that coverage needs
-_FURTHER_SOLVING, _PATIENCE_FOR_BLAME = 3, 1  # seconds
-
-
-@dataclass
-class ProvedCall:
-    function: str
-    arguments: dict[str, int]
-    pieces: Pieces | None
-    placement: str
-    paths: int
-    also_in_place: bool
-
-
-@dataclass
-class Proof:
-    spec: str
-    implementation: str
-    verdict: str = PROVED
-    reason: str = ""
-    step: Place | None = None  # the first step of the spec that differs
-    instruction: Place | None = None
-    inputs: dict[str, str | int] | None = None  # inputs that were run and fail
-    calls: list[ProvedCall] = field(default_factory=list)
-    instructions: int = 0  # the distinct instructions on the paths of the proved calls
-    one_sided_branches: list[Place] = field(default_factory=list)
-    lemmas: int = 0
-    shapes: dict[str, int] = field(default_factory=dict)  # the distinct lemmas that each method decided
-    warnings: list[str] = field(default_factory=list)
-    every_length: bool = False  # true only if it is proved and no function has a length
-    not_covered: list[str] = field(default_factory=list)  # each completes "proved, but not for ..."
-
-
-def _title(case: Case) -> str:
-    return case.title + (f" in pieces of {pieces_text(case.pieces)}" if case.pieces else "")
+_KEPT_FOR_FIXED_CALLS = 60  # seconds, or a third of what is left if that is less
 
 
 class Prover:
-    def __init__(self, harness: StrictHarness, progress: Progress) -> None:
+    def __init__(self, harness: StrictHarness, progress: Progress = silent) -> None:
         self._harness, self._progress, self._lemmas = harness, progress, Lemmas(harness.deadline)
-        self._proved: list[Case] = []
+        self._proof = Proof(harness.implementation.spec.name, harness.implementation.name)
+        self._fixed = FixedCalls(harness, self._lemmas, self._proof, self._report)
         self._doing = "running it on concrete data"
-        self._code, own = harness.code, harness.implementation
-        self._proof, self._covered = Proof(own.spec.name, own.name), set[int | Edge]()
+        self._obstacle = ""  # to the induction
+        self._stuck_at: int | None = None
+        self._suspects: list[tuple[Case, Placement]] = []
 
-    def _blame(self, in_code: Term | None, in_spec: Term | None) -> None:
-        if in_code and isinstance(in_code.origin, int):
-            self._proof.instruction = self._code.place(in_code.origin)
-        if in_spec and isinstance(step := in_spec.origin, StepRun):
-            self._proof.step = Place(Path(step.file).name, step.line, f"{step.name}, run {step.occurrence}")
+    def _report(self, doing: str, done: int, total: int) -> None:
+        self._doing = doing
+        self._progress(doing, done, total)
 
-    def _blame_a_difference(self, claim: Claim, got: Value, wanted: Value) -> None:
-        matcher, terms = claim.matcher, claim.terms.all
-        pairs = [(value, guess) for value, guess in matcher.matched.items() if guess is not value]
-        right = [*claim.right, *matcher.reused, *(value for pair in pairs for value in pair)]
-        in_code = first_lost(got, right, [term for term in terms if term not in matcher.of_spec])
-        self._blame(in_code or claim.last_stored, first_lost(wanted, right, terms) or _source(wanted))
-
-    def _refute(self, failure: Failure) -> None:
-        self._proof.verdict, self._proof.reason, self._proof.inputs = REFUTED, str(failure), failure.inputs
-
-    def _explain(self, claim: Claim, objection: Objection, failure: Failure | None) -> None:
-        proof, title = self._proof, _title(claim.case) + (", in place" if claim.placement.in_place else "")
-        suspects = claim.suspects_behind(objection.sides[0]) if objection.sides and objection.doubt else ()
-        if objection.address is not None:
-            proof.instruction = self._code.place(objection.address)
-        elif suspects:
-            self._blame(suspects[0].value, _source(suspects[0].wanted))
-        elif objection.sides:
-            self._blame_a_difference(claim, *objection.sides)
-        result = objection.sides or (0, 1)
-        if suspects:
-            failure = failure or confirmed(claim, (suspects[0].value, suspects[0].wanted), result)
-        if len(suspects) < MOST_SUSPECTS:  # a few suspects may just be wrong guesses, so try the result too
-            failure = failure or confirmed(claim, result, result)
-        if failure:
-            self._refute(failure)
-        elif objection.sides and (not objection.doubt or is_due_to_leftovers(claim, objection.sides)):
-            proof.verdict = REFUTED
-            what = objection.reason.replace("may differ", "differs")
-            proof.reason = f"{title}: {what}, for some values that registers or memory hold before the call"
-        elif len(suspects) >= MOST_SUSPECTS and suspects[0].doubt == Doubt(is_refuted=True, has_met=True):
-            proof.verdict = REFUTED
-            proof.reason = (
-                f"{title}: a step differs for rare values of the state before it. "
-                "No input that leads to such a state was found, so this was not confirmed by a run"
-            )
-        elif not objection.sides and claim.samples_on_path().any():
-            proof.verdict, proof.reason = REFUTED, f"{title}: it {objection.reason.removeprefix('it ')}"
-        else:
-            proof.verdict = NOT_PROVED
-            proof.reason = (
-                f"{title}: {objection.reason}; the solver neither ruled that out nor found an input that shows it"
-            )
-
-    def _prove(self, case: Case, placement: Placement, failure: Failure | None = None) -> bool:
-        """Proves one case and records the outcome. Returns whether it holds, or raises Unsupported."""
-        claim, uses = Claim(self._harness, case, placement, self._lemmas), self._lemmas.uses
-        self._doing = f"proving {_title(case)}"
-        try:
-            claim.prove(_PATIENCE_FOR_BLAME) if failure else claim.prove()
-        except Objection as objection:
-            self._explain(claim, objection, failure)
+    def _by_induction(self) -> bool:
+        """Returns whether the full claim holds. Raises Failure if a call that the induction suspects goes wrong."""
+        harness, proof = self._harness, self._proof
+        own = harness.implementation
+        streams = (export.streaming.parts for export in own.exports if export.streaming and not own.can_stream(export))
+        if any(own.interface.offers(part) for parts in streams for part in parts):  # The fixed calls report this.
             return False
-        self._covered |= claim.executed | claim.edges
-        self._proof.lemmas += self._lemmas.uses - uses
-        for address, reason in claim.warnings.items():
-            self._harness.breach(self._harness.failure(case, f"{self._code.describe(address)} {reason}"))
-        symbol = self._harness.implementation.interface.symbol(case.export)
-        apart, *others = placements_of(case, placement)
-        self._proof.calls.append(ProvedCall(symbol, case.numbers, case.pieces, str(apart), claim.paths, bool(others)))
-        self._proved.append(case)
-        return True
-
-    def _prove_further(self, trials: list[CoveredCase]) -> None:
-        """Proves further lengths, shortest first, until the budget is spent."""
-        budget = _FURTHER_INSTRUCTIONS
-        done = {(call.function, *call.arguments.values()) for call in self._proof.calls if call.pieces is None}
-        for trial in sorted(trials, key=lambda trial: (sum(trial.case.numbers.values()), trial.instructions)):
-            key = self._harness.implementation.interface.symbol(trial.case.export), *trial.case.numbers.values()
-            if key not in done and trial.case.pieces is None:
-                cost = trial.instructions * len(placements_of(trial.case, trial.placement))
-                if cost > budget or not self._prove(trial.case, trial.placement):
-                    return
-                if (paths := self._proof.calls[-1].paths) > MOST_PATHS // 2:  # a longer call would have too many
-                    return
-                budget -= cost * paths
-                done.add(key)
-
-    def _prove_late_streams(self, trials: list[CoveredCase]) -> None:
-        """Covers code that only a very long stream reaches, such as a counter's carry after 2^32 blocks."""
-        for address in gaps_in(self._covered, self._code)[0]:
-            near = [t for t in trials if t.case.pieces is not None and address in gaps_in(t.covers, self._code)[0]]
-            if near and address not in self._covered and self._proof.verdict == PROVED:
-                case = min(near, key=lambda trial: trial.instructions).case
-                assert case.export.streaming
-                claim = Claim(self._harness, case, ALIGNED, self._lemmas, LateStream(case.export.streaming.start))
-                self._doing = f"proving {_title(case)} late in a stream"
-                try:
-                    with suppress(Unsupported):
-                        claim.prove()
-                        self._covered |= claim.executed | claim.edges
-                except Objection as objection:  # that state may be unreachable, so this does not refute
-                    self._proof.verdict, self._proof.instruction = NOT_PROVED, self._code.place(address)
-                    self._proof.reason = f"{_title(case)}, from a stream whose counters are unknown: {objection.reason}"
-
-    def _prove_each(self, trials: list[CoveredCase]) -> Iterator[str]:
-        """Proves each trial, and yields the reason for each unsupported one. Other calls may still cover its code."""
-        trials = sorted(trials, key=lambda trial: (bool(trial.case.export.inverse_of), trial.instructions))
-        for done, trial in enumerate(trials):
-            self._progress(f"proving {_title(trial.case)}", done, len(trials))
-            try:
-                if self._proof.verdict != PROVED or not self._prove(trial.case, trial.placement):
-                    return
-            except Unsupported as error:
-                yield f"{_title(trial.case)}: {error}"
-
-    def _prove_every_function(self, trials: list[CoveredCase]) -> None:
-        """Ensures that each function is proved on a call with data to overwrite, which coverage alone does not."""
-        own = self._harness.implementation
-        for export in own.exports:
-            if self._proof.verdict != PROVED:
-                return
-            best = max(trials, key=lambda trial: (exercise(trial.case, export), -trial.instructions))
-            if (needed := exercise(best.case, export)) < 0:
-                obstacles = [f"{own.interface.symbol(export)} was never called; a stream needs all of its functions"]
-            else:
-                is_done = any(exercise(case, export) == needed for case in self._proved)
-                obstacles = [] if is_done else list(self._prove_each([best]))
-            if obstacles:
-                self._proof.verdict, self._proof.reason = NOT_PROVED, obstacles[0]
-
-    def _test(self, trials: list[CoveredCase]) -> None:
-        """Runs the trials at the placements that they have not had yet, and then the edge cases. Raises Failure."""
-        for trial in trials:
-            for placement in placements_of(trial.case, trial.placement):
-                if placement.in_place != trial.placement.in_place:
-                    self._harness.runs(trial.case, placement)
-        for case, placement in edge_cases(self._harness.implementation):
-            self._harness.runs(case, placement)
-
-    def _prove_all(self) -> None:
-        coverage, proof = Coverage(self._harness), self._proof
-        coverage.explore(lambda done, total: self._progress("choosing lengths", done, total))
-        self._test(coverage.trials)
-        obstacles = list(self._prove_each(coverage.chosen()))
-        obstacles += () if obstacles else self._prove_each(coverage.chosen(coverage.covered - self._covered))
-        self._prove_every_function(coverage.trials)
-        if proof.verdict != PROVED:
-            return
-        self._lemmas.allowance = _FURTHER_SOLVING
-        with suppress(Unsupported):
-            self._prove_further(coverage.trials)
-        self._lemmas.allowance = inf
-        if obstacles and proof.verdict == PROVED and not coverage.covered <= self._covered:
-            proof.verdict, proof.reason = NOT_PROVED, obstacles[0]
-        self._prove_late_streams(coverage.trials)
-        unreached, one_sided = gaps_in(self._covered, self._code, lambda edge: is_dead(edge, self._covered, self._code))
-        proof.one_sided_branches = [self._code.place(source) for source, _ in one_sided]
-        if unreached and proof.verdict == PROVED:
-            proof.verdict, proof.instruction = NOT_PROVED, self._code.place(unreached[0])
-            proof.reason = (
-                "it equals the spec at every length that was tried, but none of them reaches this instruction"
-            )
-
-    def prove(self) -> Proof:
+        induction = Induction(harness, self._lemmas, self._report)
         try:
-            self._prove_all()
-        except Failure as failure:  # a concrete run already fails, so it only remains to locate the fault
-            if failure.case:
-                with suppress(Unsupported, OutOfTime, Failure):
-                    self._prove(failure.case, failure.placement or ALIGNED, failure)
-            self._refute(failure)
+            with harness.deadline.keeping(_KEPT_FOR_FIXED_CALLS):
+                proof.functions = induction.prove()
         except OutOfTime as error:
-            if self._proof.verdict == PROVED:
-                self._proof.verdict = NOT_PROVED
-                self._proof.reason = f"{error} while {self._doing}; --time-limit gives it longer"
-        proof = self._proof
-        if proof.verdict == PROVED:
-            proof.not_covered = list(dict.fromkeys(not_covered(self._harness, self._proved)))
+            self._obstacle = self._out_of_time(error)
+        except Unproved as unproved:
+            witnesses, self._stuck_at = Witnesses(harness, unproved), unproved.stuck.address
+            self._obstacle = witnesses.description()
+            self._report("running the calls that may be wrong", 0, 1)
+            self._suspects = witnesses.run()
+        else:
+            proof.verdict, proof.instructions, proof.lemmas = PROVED, len(induction.executed), self._lemmas.uses
+        return proof.verdict == PROVED
+
+    def _out_of_time(self, error: OutOfTime) -> str:
+        return f"{error} while {self._doing}; --time-limit gives it longer"
+
+    def _decide(self, with_induction: bool) -> None:
+        coverage, proof = Coverage(self._harness), self._proof
+        try:
+            coverage.explore(lambda done, total: self._progress("running test calls", done, total))
+            run_test_calls(self._harness, coverage.trials)
+            if not (with_induction and self._by_induction()):
+                self._fixed.prove(coverage, self._suspects)
+        except Failure as failure:
+            self._fixed.locate(failure)
+            proof.refute(failure)
+        except OutOfTime as error:
+            if proof.verdict == BOUNDED:
+                proof.verdict, proof.reason = NOT_PROVED, self._out_of_time(error)
+
+    def prove(self, with_induction: bool = True) -> Proof:
+        self._decide(with_induction)
+        harness, proof = self._harness, self._proof
+        if proof.verdict == BOUNDED:
+            proof.reason, proof.not_covered = self._obstacle, list(left_open_by_calls(harness, self._fixed.proved))
+        if proof.verdict in (PROVED, BOUNDED):
+            proof.not_covered = list(dict.fromkeys([*proof.not_covered, *left_open(harness)]))
             proof.every_length = EVERY_LENGTH not in proof.not_covered
-        proof.calls.sort(key=lambda call: (call.function, call.pieces is not None, *call.arguments.values()))
-        proof.instructions, proof.shapes = sum(isinstance(x, int) for x in self._covered), dict(self._lemmas.methods)
-        proof.warnings = [warning.summary for warning in self._harness.warnings.values()]
+        if not proof.instruction and self._stuck_at is not None and self._stuck_at in harness.code:
+            proof.instruction = harness.code.place(self._stuck_at)
+        proof.shapes = dict(self._lemmas.methods)
+        proof.warnings = [warning.summary for warning in harness.warnings.values()]
         return proof
-
-
-def _source(value: Value) -> Term | None:
-    """Returns the term itself or, if it only rewires bits, the newest of its sources."""
-    return max(wiring_of(value)[1], key=lambda source: source.index, default=None)

@@ -9,6 +9,7 @@ from random import Random
 
 from kernloom.proof.strict_harness import StrictHarness
 from kernloom.run.calls import ALIGNED, Placement
+from kernloom.run.coverage import CoveredCase
 from kernloom.run.kernel import Implementation
 from kernloom.run.plan import PLACEMENTS, long_lengths
 from kernloom.spec.arguments import Number, Output
@@ -46,10 +47,10 @@ def exercise(case: Case, export: Export) -> int:
     return min(max(sizes, default=-1), _ENOUGH)
 
 
-def _all_ones(export: Export, numbers: dict[str, int]) -> Case:
+def all_ones(export: Export, numbers: dict[str, int]) -> Case:
     """Makes a call in which every counter carries at once."""
     if export.inverse_of:
-        return inverse_case(export, _all_ones(export.inverse_of, numbers))
+        return inverse_case(export, all_ones(export.inverse_of, numbers))
     return filled_case(export, numbers, 0xFF, Random(0))
 
 
@@ -58,7 +59,7 @@ def _forms(case: Case, own: Implementation) -> list[Case]:
     return forms + [forged(form, 0) for form in forms if case.export.tag and case.inputs[case.export.tag]]
 
 
-def edge_cases(own: Implementation) -> Iterator[tuple[Case, Placement]]:
+def _edge_cases(own: Implementation) -> Iterator[tuple[Case, Placement]]:
     """Yields the concrete calls that run before a proof, at lengths and placements that it may miss."""
     random = Random(1)
     for export in (export for export in own.exports if export.stands_alone):
@@ -68,24 +69,39 @@ def edge_cases(own: Implementation) -> Iterator[tuple[Case, Placement]]:
         for case, placements in (
             (random_case(export, shortest, random, longest_direct=0), _WITH_NULL),
             (random_case(export, typical, random, longest_direct=0), PLACEMENTS),
-            (_all_ones(export, typical), [ALIGNED]),
+            (all_ones(export, typical), [ALIGNED]),
             (random_case(export, long, random, longest_direct=0), [ALIGNED]),
         ):
             yield from product(_forms(case, own), placements)
 
 
-def not_covered(harness: StrictHarness, proved: Sequence[Case]) -> Iterator[str]:
-    """Yields phrases that complete "proved, but not for"."""
+def run_test_calls(harness: StrictHarness, trials: Sequence[CoveredCase]) -> None:
+    """Runs the trials at the placements that they have not had yet, and then the edge cases. Raises Failure."""
+    for trial in trials:
+        for placement in placements_of(trial.case, trial.placement):
+            if placement.in_place != trial.placement.in_place:
+                harness.runs(trial.case, placement)
+    for case, placement in _edge_cases(harness.implementation):
+        harness.runs(case, placement)
+
+
+def left_open_by_calls(harness: StrictHarness, proved: Sequence[Case]) -> Iterator[str]:
+    """Yields phrases that complete "right in these calls, but not proved for"."""
     own = harness.implementation
     if any(export.lengths for export in own.exports):
         yield EVERY_LENGTH
+    yield "every address"
     steps = [step for case in proved for step in steps_of(case) if not step.has_bad_argument]
     for export in own.exports:
         numbers = {name: kind.valid for name, kind in export.arguments.items() if isinstance(kind, Number)}
         values = {tuple(step.numbers[name] for name in numbers) for step in steps if step.export is export}
         if numbers and len(values) < prod(map(len, numbers.values())):
             yield f"every value of {' and '.join(numbers)}"
+
+
+def left_open(harness: StrictHarness) -> Iterator[str]:
+    """Yields what no proof of a user's own code covers, since it only draws a warning."""
     for export in harness.unvalidated:
-        yield f"the status or invalid arguments of {own.interface.symbol(export)}"
+        yield f"the status or invalid arguments of {harness.implementation.interface.symbol(export)}"
     if harness.has_stray_reads:
         yield "the bounds of its reads"

@@ -5,11 +5,11 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
-from kernloom.base.progress import silent
 from kernloom.machine.backend.assembly import assembly_text
 from kernloom.machine.compiler import compile_for
 from kernloom.passes.options import Options
-from kernloom.proof.prover import PROVED, Prover
+from kernloom.proof.prover import Prover
+from kernloom.proof.report import BOUNDED
 from kernloom.proof.strict_harness import StrictHarness
 from kernloom.run.calls import NativeInterface
 from kernloom.run.harness import Failure
@@ -53,7 +53,8 @@ def _prove(own: Implementation, alone: Spec, routine: Routine, toolchain: Toolch
             f"the stand-in for {routine.symbol}", alone, own.core, NativeInterface(_PREFIX), [source], [], True
         )
         harness = StrictHarness(lone, lone.build(toolchain, "-O2"))
-    if (proof := Prover(harness, silent).prove()).verdict == PROVED:
+    # A stand-in has no length, and its buffers are only a way to pass it words.
+    if (proof := Prover(harness).prove(with_induction=False)).verdict == BOUNDED:
         return
     where = routine.stand_in.where
     for name, listing in program.listings.items():

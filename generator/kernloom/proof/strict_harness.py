@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from functools import cached_property
 from itertools import islice
 from random import Random
 
 from kernloom.proof.deadline import Deadline
 from kernloom.run.calls import ALIGNED, Placement
-from kernloom.run.emulator import Run, Runner
+from kernloom.run.emulator import AnywhereEmulator, Run, Runner
 from kernloom.run.harness import Failure, Harness
 from kernloom.run.image import Image
 from kernloom.run.kernel import Implementation
@@ -33,6 +34,10 @@ class StrictHarness(Harness):
         self.deadline = deadline or Deadline()
         exports = implementation.exports if implementation.is_foreign else []
         self.unvalidated = [export for export in exports if export.stands_alone and self._never_refuses(export)]
+
+    @cached_property
+    def _anywhere(self) -> Runner:
+        return AnywhereEmulator(self.image, self.implementation.core.name, self.implementation.is_strict)
 
     def _step(self, step: Case, placement: Placement, contexts: dict[str, bytes], emulator: Runner) -> Run:
         run = super()._step(step, placement, contexts, emulator)
@@ -64,6 +69,7 @@ class StrictHarness(Harness):
     def runs(self, case: Case, placement: Placement = ALIGNED, emulator: Runner | None = None) -> list[Run]:
         """Runs a case, without retrying a failed call at another placement."""
         self.deadline.check()
+        emulator = self._anywhere if placement.addresses else emulator
         return self._runs(case, placement, emulator) if emulator else self._runs_with_veneers(case, placement)
 
     def is_clean_on(self, case: Case, placement: Placement = ALIGNED) -> bool:

@@ -21,9 +21,11 @@ class Placement(NamedTuple):
     spread: int = 0
     in_place: bool = False
     null_if_empty: bool = False
+    addresses: tuple[tuple[str, int], ...] = ()  # of any buffers that must lie at one exactly
 
     def __str__(self) -> str:
         text = f"offset {self.offset}" + (f", then {self.spread} more for each buffer" if self.spread else "")
+        text = ", ".join(f"{name} at {address:#x}" for name, address in self.addresses) or text
         return text + ("; in place" if self.in_place else "") + ("; null if empty" if self.null_if_empty else "")
 
 
@@ -39,6 +41,7 @@ class Region:
     is_writable: bool
     misalignment: int | None = 0  # None for a null pointer
     has_words: bool = False
+    address: int | None = None  # if it is not left to `MachineCall`
 
 
 class Wide(NamedTuple):
@@ -96,7 +99,7 @@ class MachineCall:
         """All that decides the addresses and the argument words. A region that comes twice is told by its position."""
         return tuple(
             [
-                (self.words.index(w), w.name, len(w.data), w.is_writable, w.misalignment, w.has_words)
+                (self.words.index(w), w.name, len(w.data), w.is_writable, w.misalignment, w.has_words, w.address)
                 if isinstance(w, Region)
                 else w
                 for w in self.words
@@ -108,7 +111,8 @@ class MachineCall:
         places, addresses = family.memory_map, dict.fromkeys(self.regions, 0)
         free = places.buffers or end_of_image
         for region in addresses:
-            if region.misalignment is None:
+            if region.misalignment is None or region.address:
+                addresses[region] = region.address or 0
                 continue
             start = free + places.gap & ~3
             if places.buffers:  # cross a multiple of 64 KB at once, so that a pointer which loses its carry goes wrong
@@ -153,11 +157,12 @@ class MachineCall:
 
 def _regions_of(case: Case, placement: Placement, memory: Mapping[str, bytes]) -> dict[str, Region]:
     """Returns the region of each pointer argument. In place, an output shares that of the input that it may equal."""
-    regions, export, (offset, spread, in_place, null_if_empty) = {}, case.export, placement
+    regions, export, (offset, spread, in_place, null_if_empty, addresses) = {}, case.export, placement
     for name, data in memory.items():
         kind = export.buffers.get(name) or export.contexts[name]
         misalignment = None if null_if_empty and not data else offset * kind.element.size % 4
         regions[name] = Region(name.rstrip("_"), data, kind.is_written, misalignment, kind.element.size > 1)
+        regions[name].address = dict(addresses).get(regions[name].name)
         offset += spread
     for name, kind in export.buffers.items() if in_place else ():
         if isinstance(kind, Output) and kind.may_equal:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from array import array
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import unicorn
 
@@ -29,6 +29,8 @@ _FILLER, _VENEER_LEAVES = 0x5EED_0000, 0x9BAD_0001  # recognisable values for re
 _LIMIT, _LIMIT_PER_BYTE, _HIGHEST_LIMIT = 2_000_000, 5_000, 400_000_000
 _GRACE, _INSTRUCTIONS_PER_SECOND = 0.2, 100_000_000  # for the timer: seconds, and well below Unicorn's speed
 _REMEMBERED_LAYOUTS = 1000
+_PAGE = 4096
+FREE_ADDRESSES = range(_PAGE, FLASH - _PAGE), range(BUFFERS + AREA + _PAGE, 1 << 32)  # for `AnywhereEmulator`
 _READS, _WRITES = unicorn.UC_HOOK_MEM_READ, unicorn.UC_HOOK_MEM_WRITE
 
 
@@ -208,7 +210,7 @@ class Emulator(Runner):
         for start, end, region in self._spans:
             if start <= address <= end - size and (region.is_writable or not is_write):
                 return
-        if address >= BUFFERS:
+        if not FLASH <= address < BUFFERS:
             self._breach(self._trespass(address, size, is_write))
 
     def _on_instruction(self, address: int, size: int) -> None:
@@ -326,3 +328,31 @@ class Emulator(Runner):
             run.blocks += self.disassembly.blocks_of(self._events)
             run.scratch = dict(zip(self._scratch, after[kept:], strict=False))
         return run
+
+
+class _Pages:
+    """Stands in for the area of the buffers. It takes offsets far outside that, and maps pages there as needed."""
+
+    def __init__(self, uc: unicorn.Uc) -> None:
+        self._uc, self._mapped = uc, set(range(BUFFERS, BUFFERS + AREA, _PAGE))
+
+    def __getitem__(self, offsets: slice) -> bytes:
+        return bytes(self._uc.mem_read(BUFFERS + offsets.start, offsets.stop - offsets.start))
+
+    def __setitem__(self, offsets: slice, data: bytes) -> None:
+        start = BUFFERS + offsets.start
+        for page in set(range(start & -_PAGE, start + len(data), _PAGE)) - self._mapped:
+            self._uc.mem_map(page, _PAGE)
+            self._mapped.add(page)
+        self._uc.mem_write(start, data)
+
+
+class AnywhereEmulator(Emulator):
+    """A slower emulator, whose buffers may also lie in `FREE_ADDRESSES`."""
+
+    def __init__(self, image: Image, cpu: str, is_strict: bool) -> None:
+        super().__init__(image, cpu, is_strict)
+        self._area, self._buffers = self._buffers, cast(Any, _Pages(self._uc))
+
+    def _wanted_hooks(self) -> set[tuple[int, int, int]]:
+        return {(_READS | _WRITES, 0, FLASH - 1), (_READS | _WRITES, BUFFERS, FREE_ADDRESSES[-1][-1])}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kernloom.machine.core import Core
 from kernloom.machine.cpu import Fault
+from kernloom.proof.induction.contract import Call
 from kernloom.proof.induction.forms import Form
-from kernloom.proof.induction.regions import Overlaps, Region, Stray, split_address
+from kernloom.proof.induction.regions import Region, Stray, split_address
 from kernloom.proof.induction.states import STACK, State
 from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
 from kernloom.proof.matching import Matcher
@@ -36,13 +39,14 @@ class CodeFunction:
     """An export's machine code, and what its runs have shown about where to cut it."""
 
     code: Disassembly
+    core: Core
     constants: Memory  # the image, which the code may only read
-    bases: Mapping[str, Form]  # the address of each region
-    overlaps: Overlaps
+    call: Call
     is_strict: bool
     executed: set[int] = field(default_factory=set)
     settled: dict[Value, Value] = field(default_factory=dict)  # what the matcher gave in runs that met the spec
     needing_flags: set[int] = field(default_factory=set)
+    may_leak: bool = False  # through its timing, if all data is secret but what the spec reveals
 
     def __post_init__(self) -> None:
         code = self.code
@@ -63,7 +67,7 @@ class CodeRun(Processor):
         self.executed = function.executed
         self.regions = {name: region.copy() for name, region in (start.code_memory | dict(arrays)).items()}
         self.limits: Mapping[str, Region] | None = None  # the spec's buffers, if the code must not get ahead of them
-        self.symbolic_stores = 0
+        self.symbolic_stores, self._recent = 0, deque[int](maxlen=2)
         self.newly_settled: dict[Value, Value] = {}
         self._places: dict[Value, tuple[Region | None, Form]] = {}
         self.enter(self._left_over)
@@ -93,19 +97,30 @@ class CodeRun(Processor):
         return known
 
     def may_merge(self, guard: Value, name: str, touches_memory: bool) -> bool:
-        return is_secret(guard) and not touches_memory
+        if not is_secret(guard) or touches_memory:
+            return False
+        function, before = self._function, [self.code[address].timed for address in self._recent]
+        is_hidden = len(before) == 2 and function.core.pipeline.hides_its_condition(
+            self.code[self.address].timed, before
+        )
+        function.may_leak |= name in function.core.variable_time or not is_hidden
+        return True
+
+    def computing(self, mnemonic: str, operands: Sequence[Value]) -> None:
+        self._function.may_leak |= mnemonic in self._function.core.variable_time and any(map(is_secret, operands))
 
     def _place(self, address: Value) -> tuple[Region | None, Form]:
         """Returns the region of a control address and the offset in it, or None and an address in the image."""
         if address not in self._places:
-            form, bases = self.path.residue(address, self.bits), self._function.bases
+            form, bases = self.path.residue(address, self.bits), self._function.call.bases
             name = next((name for name, base in bases.items() if base.parts[0] in form.parts), None)
             if name is None and self.path.symbols.is_address(form):
                 raise Unsupported("an address is not a buffer's plus an offset")
             if name is None:
                 self._places[address] = None, Form(self.path.number(address))
             else:
-                self._places[address] = self.regions[name], form - bases[name]
+                name, offset = self._function.call.part_of(self.path, name, form - bases[name])
+                self._places[address] = self.regions[name], offset
         return self._places[address]
 
     def require_alignment(self, address: Value, size: int) -> None:
@@ -117,12 +132,13 @@ class CodeRun(Processor):
     def load(self, address: Value, size: int) -> Value:
         control, data = split_address(self.terms, address, self.bits)
         region, offset = self._place(control)
+        self._function.may_leak |= data != 0
         if region is None:
             return self.memory.load(self.terms.op("add", self.bits, data, offset.constant), size)
         if data != 0:
             return region.look_up(self.path, offset, data, size)
         value = region.load(self.path, offset, size)
-        self._function.overlaps.note_load(self.path, self.regions, region.name, offset, size)
+        self._function.call.overlaps.note_load(self.path, self.regions, region.name, offset, size)
         if self.limits and not region.is_fixed and not region.read <= self.limits[region.name].read:
             raise Ahead
         return value
@@ -142,10 +158,15 @@ class CodeRun(Processor):
         """Runs one instruction. Returns whether a cut point may follow it."""
         calls, address = self.site
         following = self.step(address)
+        self._recent.append(address)
         has_jumped = following != self.following
         self.site = Site(self.code.calls_after(calls, address, following) if has_jumped else calls, following)
         is_label = has_jumped or following in self._function.labels
         return is_label and not self.conditions and following not in self._function.needing_flags
+
+    @property
+    def has_returned(self) -> bool:
+        return self.site.address == self.code.family.memory_map.exit
 
     @property
     def stack_pointer(self) -> int:

@@ -17,9 +17,9 @@ from kernloom.proof.induction.forms import ZERO, Form
 from kernloom.proof.induction.reading import Reader, Symbols
 from kernloom.proof.induction.recording import Operand, Program, Slot, record
 from kernloom.proof.induction.regions import Overlaps, Region
-from kernloom.proof.induction.spec_side import SPACING
+from kernloom.proof.induction.spec_side import SPACING, SpecRun
 from kernloom.proof.induction.states import STACK, State
-from kernloom.proof.induction.symbolic_path import Offset
+from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
 from kernloom.run.decode import Site
 from kernloom.spec.arguments import Buffer, ByValue, Creates, InContext, Number, Output, can_be_invalid
 from kernloom.spec.invocation import type_of
@@ -28,6 +28,7 @@ from kernloom.symbolic.memory import Cell, cells_of
 from kernloom.symbolic.terms import Term, Value
 
 _MOST_CASES = 64  # of the numbers that size no buffer, up to which each value has a proof of its own
+LENGTH_WRITTEN = "the length"
 
 
 class Variant(NamedTuple):
@@ -36,6 +37,7 @@ class Variant(NamedTuple):
     numbers: Mapping[str, int]  # those that it fixes
     is_valid: bool  # if not, some number lies outside its declared values
     in_place: bool = False
+    is_cut_short: bool = False  # a ciphertext that should end in a tag is shorter than one
 
 
 def variants_of(export: Export) -> Iterator[Variant]:
@@ -64,6 +66,10 @@ class Recorded(NamedTuple):
         }
         return Recorded(export, record(export, list(arguments.values())), arguments)
 
+    def branches_on_a_secret(self) -> bool:
+        words = (self.arguments[name] for name in self.export.words if name in self.arguments)
+        return self.program.branches_on(word for word in words if isinstance(word, Slot))
+
     def revealed_words(self) -> Iterator[tuple[str, int]]:
         """Yields the context and the offset of each word that the function loads in order to reveal it."""
         for name, kind in self.export.contexts.items():
@@ -78,6 +84,10 @@ def _bytes_of(word_at: Callable[[int], Value]) -> Callable[[Offset], Cell]:
 class Call:
     """All calls of one variant of a function. Buffers lie anywhere in the address space, at any allowed alignment."""
 
+    may_be_void = False
+    frees_outputs = False  # if it returns -1
+    length_written: Value | None = None  # what the code must store in `LENGTH_WRITTEN`
+
     def __init__(
         self,
         symbols: Symbols,
@@ -86,7 +96,7 @@ class Call:
         variant: Variant,
         invariants: Mapping[str, ContextInvariant],
     ) -> None:
-        self._symbols, self._arithmetic, self._family = symbols, symbols.arithmetic, family
+        self._symbols, self.arithmetic, self._family = symbols, symbols.arithmetic, family
         self.export, self._recorded, self.variant = recorded.export, recorded, variant
         self.contexts = {n.rstrip("_"): (k, invariants[k.context.name]) for n, k in self.export.contexts.items()}
         self.facts: list[Formula] = []
@@ -95,6 +105,7 @@ class Call:
         self.regions: dict[str, Region] = {}  # as the spec sees them
         self.on_entry: dict[str, WordAt] = {}  # the words of each context that the call does not create
         self._code_contexts: dict[str, Region] = {}
+        self.code_only: dict[str, Region] = {}
         self.pointers: dict[int, tuple[str, Form]] = {}
         self._choose_numbers()
         self._place_buffers()
@@ -106,7 +117,7 @@ class Call:
         )
 
     def _choose_numbers(self) -> None:
-        arithmetic, allowed = self._arithmetic, []
+        arithmetic, allowed = self.arithmetic, []
         for name, kind in self.export.arguments.items():
             if not isinstance(kind, Buffer | InContext | ByValue):
                 fixed, valid = self.variant.numbers.get(name), kind.valid
@@ -128,7 +139,7 @@ class Call:
 
     def _base(self, name: str, alignment: int, size: Form) -> Form:
         """Returns an address from which a region fits in the address space. Only an empty one may be null."""
-        arithmetic, space = self._arithmetic, 1 << self._family.bits
+        arithmetic, space = self.arithmetic, 1 << self._family.bits
         base = self.bases[name] = arithmetic.variable(("address", name), space // alignment - 1) * alignment
         self._symbols.bases.add(base.parts[0][0])
         self.facts.append(arithmetic.is_natural((base + size - space) * -1))
@@ -139,6 +150,9 @@ class Call:
         self._symbols.in_memory.add(word := self._symbols.data(name, 32))
         return word
 
+    def _blank(self, name: str) -> Callable[[Offset], Cell]:
+        return _bytes_of(lambda at: self._unknown_word((name, at)))
+
     def _place_context(self, name: str) -> None:
         (kind, invariant), terms = self.contexts[name], self._symbols.terms
         self._base(name, self._family.convention.word, Form(invariant.code_size))
@@ -146,7 +160,7 @@ class Call:
 
         def word(at: int) -> Value:
             if at in invariant.public:
-                return self._symbols.control(self._arithmetic.variable((name, at), U32.mask), 32)
+                return self._symbols.control(self.arithmetic.variable((name, at), U32.mask), 32)
             return self._unknown_word((name, at))
 
         for side, regions in (IN_SPEC, self.regions), (IN_CODE, self._code_contexts):
@@ -159,6 +173,9 @@ class Call:
             self.facts.append(invariant.assumed(Reader(self._symbols, ()), word, self.export.mark))
             self.on_entry[name] = word
 
+    def _place_buffer(self, name: str, kind: Buffer, size: Form) -> None:
+        self._base(name, min(kind.element.size, self._family.convention.word), size)
+
     def _place_buffers(self) -> None:
         for name, kind in sorted(self.export.arguments.items(), key=lambda pair: isinstance(pair[1], Output)):
             if not isinstance(address := self._recorded.arguments[name], int):
@@ -170,9 +187,8 @@ class Call:
                 name = kind.may_equal.rstrip("_")
                 self.regions[name].is_writable = True
             elif isinstance(kind, Buffer):
-                self._base(name, min(kind.element.size, self._family.convention.word), size := self._size_of(kind))
-                blank = _bytes_of(lambda at, name=name: self._unknown_word((name, at)))  # type: ignore[misc]
-                self.regions[name] = Region(name, size, kind.is_written, blank)
+                self._place_buffer(name, kind, size := self._size_of(kind))
+                self.regions[name] = Region(name, size, kind.is_written, self._blank(name))
             self.pointers[address // SPACING] = name, ZERO
 
     def arrays(self, depth: int) -> dict[str, Region]:
@@ -193,21 +209,34 @@ class Call:
         is_extended = kind.type.signed and bits < 32
         return self._symbols.terms.gather(word, tuple(min(i, bits - 1) for i in range(32))) if is_extended else word
 
+    def _arguments(self, slots: dict[Slot, Value]) -> dict[str, list[Value]]:
+        """Returns the machine words of each argument, and gives each slot of the spec its value."""
+        symbols, bits, arguments = self._symbols, self._family.bits, dict[str, list[Value]]()
+        for name, kind in self.export.arguments.items():
+            if isinstance(operand := self._recorded.arguments[name], int):
+                arguments[name] = [symbols.control(self.bases.get(self.pointers[operand // SPACING][0], ZERO), bits)]
+            elif isinstance(kind, ByValue):
+                word = slots[operand] = self._word_argument(name, kind)
+                parts = range(words_in(kind.type.size, self._family.convention.word))
+                arguments[name] = [symbols.terms.field(word, bits * part, bits) for part in parts]
+            else:
+                slots[operand] = symbols.control(self.numbers[name], operand.type.bits)
+                arguments[name] = [symbols.control(self.numbers[name], bits)]
+        return arguments
+
+    def part_of(self, path: SymbolicPath, buffer: str, offset: Form) -> tuple[str, Form]:
+        """Returns the region at an offset of one of the code's buffers, and the offset in that. Raises Fork."""
+        return buffer, offset
+
+    def result_of(self, spec: SpecRun) -> Value | None:
+        result = self._recorded.program.result
+        return None if result is None else spec.value(result)
+
     def entry(self, start: int) -> State:
         """Returns the state in which the spec and the code begin."""
         symbols, family, convention = self._symbols, self._family, self._family.convention
-        bits, slots, arguments = family.bits, dict[Slot, Value](), list[list[Value]]()
-        for name, kind in self.export.arguments.items():
-            if isinstance(operand := self._recorded.arguments[name], int):
-                arguments.append([symbols.control(self.bases[self.pointers[operand // SPACING][0]], bits)])
-            elif isinstance(kind, ByValue):
-                word = slots[operand] = self._word_argument(name, kind)
-                parts = range(words_in(kind.type.size, convention.word))
-                arguments.append([symbols.terms.field(word, bits * part, bits) for part in parts])
-            else:
-                slots[operand] = symbols.control(self.numbers[name], operand.type.bits)
-                arguments.append([symbols.control(self.numbers[name], bits)])
-        words = convention.laid_out(arguments)
+        bits, slots = family.bits, dict[Slot, Value]()
+        words = convention.laid_out(self._arguments(slots).values())
         registers: dict[str, Value] = {name: symbols.data((name, 0), bits) for name in family.registers}
         registers |= {name: word for name, word in zip(convention.arguments, words, strict=False) if word is not None}
         stacked, exit = words[len(convention.arguments) :], family.memory_map.exit | convention.code_mark
@@ -225,5 +254,13 @@ class Call:
         fixed = {name: region for name, region in self.regions.items() if region.is_fixed}
         site = Site((start,), start)
         return State(
-            tuple(self.facts), 0, 0, None, slots, fixed, site, registers, fixed | self._code_contexts | {STACK: stack}
+            tuple(self.facts),
+            0,
+            0,
+            None,
+            slots,
+            fixed,
+            site,
+            registers,
+            fixed | self._code_contexts | self.code_only | {STACK: stack},
         )

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 from kernloom.proof.induction.arithmetic import Arithmetic
-from kernloom.proof.induction.code_side import CodeFunction, CodeRun
-from kernloom.proof.induction.contexts import ContextInvariant, WordAt
+from kernloom.proof.induction.code_side import CodeFunction
+from kernloom.proof.induction.contexts import ContextInvariant
 from kernloom.proof.induction.contract import Call, Recorded, Variant, variants_of
-from kernloom.proof.induction.meeting import Comparison
+from kernloom.proof.induction.ebacs_contract import EbacsCall
 from kernloom.proof.induction.product import Product, Stuck
 from kernloom.proof.induction.reading import Symbols
-from kernloom.proof.induction.regions import Region
-from kernloom.proof.induction.spec_side import SpecFunction, SpecRun
+from kernloom.proof.induction.spec_side import SpecFunction
 from kernloom.proof.lemmas import Lemmas
+from kernloom.proof.report import ProvedFunction
 from kernloom.proof.strict_harness import StrictHarness
-from kernloom.spec.arguments import Context, Creates, Wipes
+from kernloom.run.calls import EbacsInterface, NativeInterface
+from kernloom.spec.arguments import Context, Creates
+from kernloom.spec.model import Export
 from kernloom.symbolic.calls import static_areas
-from kernloom.symbolic.memory import Memory, word_of
-from kernloom.symbolic.terms import Terms
+from kernloom.symbolic.memory import Memory
 
 
 @dataclass(eq=False)
@@ -29,17 +29,13 @@ class Unproved(Exception):
     stuck: Stuck
 
 
-def _words(terms: Terms, region: Region) -> WordAt:
-    return lambda at: word_of(terms, region.word_cells(at))
-
-
 class Induction:
     def __init__(self, harness: StrictHarness, lemmas: Lemmas, progress: Callable[[str, int, int], None]) -> None:
         self._harness, self._lemmas, self._progress, self._own = harness, lemmas, progress, harness.implementation
         self._functions = [Recorded.of(self._own.compiled.exports[export.name]) for export in self._own.exports]
         self._invariants = {name: self._first_invariant(each) for name, each in self._own.compiled.contexts.items()}
         self.executed: set[int] = set()
-        self.loops: dict[str, int] = {}  # the number of invariants of each function that has been proved
+        self._is_ebacs = isinstance(self._own.interface, EbacsInterface)
 
     def _first_invariant(self, context: Context) -> ContextInvariant:
         public = {at for each in self._functions for name, at in each.revealed_words() if name == context.name}
@@ -51,60 +47,57 @@ class Induction:
             invariant.expect(contents)
         return invariant
 
-    def _check_return(
-        self, call: Call, recorded: Recorded, spec: SpecRun, code: CodeRun, same: Comparison
-    ) -> str | None:
-        export, terms, registers, result = call.export, code.terms, code.named_registers(), recorded.program.result
-        for name, value in call.preserved.items():
-            if not same.are_equal(registers[name], value):
-                return f"it may not preserve {name}"
-        if result is not None:
-            size, wanted = export.returns.size if export.returns else 0, spec.value(result)
-            for part, got in enumerate(code.results(size)):
-                if not same.are_equal(got, terms.field(wanted, code.bits * part, code.bits)):
-                    return "its result may differ" if export.returns else "its status may differ"
-        if buffer := same.differing_buffer():
-            return f"{buffer} may differ"
-        for name, (kind, invariant) in call.contexts.items():
-            if kind.is_written:
-                differing = set(same.differing_words(name))
-                if differing and (differing & invariant.public or isinstance(kind, Wipes)):
-                    return f"{name} may differ at byte {min(differing)}"
-                sides = same.flat_spec(name), code.regions[name].flattened(code.path)
-                invariant.admit(
-                    code.path, call.on_entry.get(name), (_words(terms, sides[0]), _words(terms, sides[1])), differing
-                )
-        return None
-
-    def _prove_variant(self, symbols: Symbols, recorded: Recorded, variant: Variant) -> int:
-        harness, export = self._harness, recorded.export
-        call = Call(symbols, harness.code.family, recorded, variant, self._invariants)
+    def _prove_variant(self, symbols: Symbols, recorded: Recorded, variant: Variant) -> Iterator[tuple[int, bool]]:
+        """Yields the number of invariants, and whether a secret may affect the time, for each overlap that matters."""
+        harness, own, export = self._harness, self._own, recorded.export
+        call = (EbacsCall if self._is_ebacs else Call)(
+            symbols, harness.code.family, recorded, variant, self._invariants
+        )
+        call.may_be_void = self._may_be_void(export)
         constants = Memory(symbols.terms, harness.code.family.bits, int)
         constants.areas = static_areas(harness.image)
-        entry = call.entry(harness.image.symbols[self._own.interface.symbol(export)] & ~1)
+        entry = call.entry(harness.image.symbols[self._symbol(export)] & ~1)
         spec = SpecFunction(recorded.program, call.pointers, call.overlaps)
-        code = CodeFunction(harness.code, constants, call.bases, call.overlaps, self._own.is_strict, self.executed)
-        product = Product(symbols, self._lemmas, call, spec, code, partial(self._check_return, call, recorded))
+        code = CodeFunction(harness.code, own.core, constants, call, own.is_strict, self.executed)
+        product = Product(symbols, self._lemmas, call, spec, code)
         try:
             product.prove(entry)
         except Stuck as stuck:
             raise Unproved(call, stuck) from None
+        yield len(product.invariants), code.may_leak
         if call.overlaps.matter:
-            self._prove_variant(symbols, recorded, variant._replace(in_place=True))
-        return len(product.invariants)
+            yield from self._prove_variant(symbols, recorded, variant._replace(in_place=True))
+
+    def _symbol(self, export: Export) -> str:
+        return self._own.interface.symbol(self._own.spec.exports[export.name])
+
+    def _may_be_void(self, export: Export) -> bool:
+        """Whether the function may return anything where the spec returns 0."""
+        interface = self._own.interface
+        declared = interface.void if isinstance(interface, NativeInterface) else set()
+        return export.name in declared | self._harness.without_status
+
+    def _prove_function(self, recorded: Recorded) -> ProvedFunction:
+        export, symbols = recorded.export, Symbols(Arithmetic(self._lemmas.deadline))
+        is_unvalidated = any(export.name == other.name for other in self._harness.unvalidated)
+        variants = [each for each in variants_of(export) if each.is_valid or not is_unvalidated]
+        if isinstance(interface := self._own.interface, EbacsInterface) and interface.appends_tags and export.tag:
+            variants.append(Variant({}, True, is_cut_short=True))
+        outcomes = [outcome for each in variants for outcome in self._prove_variant(symbols, recorded, each)]
+        may_leak = any(leaks for _, leaks in outcomes) or recorded.branches_on_a_secret()
+        return ProvedFunction(self._symbol(export), max(invariants for invariants, _ in outcomes), not may_leak)
 
     def _assumptions(self, recorded: Recorded) -> list[object]:
         contexts = (kind.context for kind in recorded.export.contexts.values() if not isinstance(kind, Creates))
         return [self._invariants[context.name].version(recorded.export.mark) for context in contexts]
 
-    def prove(self) -> None:
+    def prove(self) -> list[ProvedFunction]:
         """Raises Unproved unless all functions are right. One is proved again if a bound that it assumed has grown."""
-        assumed: dict[str, list[object]] = {}
+        assumed, proved = dict[str, list[object]](), dict[str, ProvedFunction]()
         while stale := [each for each in self._functions if assumed.get(each.export.name) != self._assumptions(each)]:
-            recorded = stale[0]
-            name, symbols = recorded.export.name, Symbols(Arithmetic(self._lemmas.deadline))
-            self._progress(f"proving {name} for every length", len(self._functions) - len(stale), len(self._functions))
+            recorded, total = stale[0], len(self._functions)
+            name = recorded.export.name
+            self._progress(f"proving {name} for every length", total - len(stale), total)
             assumed[name] = self._assumptions(recorded)
-            self.loops[name] = max(
-                self._prove_variant(symbols, recorded, each) for each in variants_of(recorded.export)
-            )
+            proved[name] = self._prove_function(recorded)
+        return list(proved.values())

@@ -12,6 +12,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from kernloom.ir.ops import mask
 from kernloom.proof.cones import terms_below
 from kernloom.proof.induction.code_side import CodeRun
 from kernloom.proof.induction.contract import Call
@@ -53,8 +54,8 @@ class Comparison:
         self._path, self._terms = code.path, code.terms
         self._flat: dict[str, Region] = {}
 
-    def are_equal(self, got: Value, wanted: Value) -> bool:
-        path, is_final = self._path, self._spec.has_returned
+    def are_equal(self, got: Value, wanted: Value, is_final: bool = False) -> bool:
+        path, is_final = self._path, is_final or self._spec.has_returned
         if got == wanted:
             return True
         if is_data(got) or is_data(wanted):
@@ -91,11 +92,19 @@ class Comparison:
             if not self._are_the_same(got.word_cells(at), wanted.word_cells(at)):
                 yield at
 
+    def has_refused(self) -> bool:
+        """Whether the code has returned -1 under an interface that then promises nothing about the outputs."""
+        code = self._code
+        is_possible = self._call.frees_outputs and code.has_returned
+        return is_possible and self.are_equal(code.results()[0], mask(code.bits), is_final=True)
+
     def _differs(self, name: str, region: Region) -> bool:
         return any(True for _ in self.differing_words(name)) if region.is_fixed else not self._has_the_same_stores(name)
 
     def differing_buffer(self) -> str | None:
         """Returns the name of an output that could not be shown to hold the same on both sides."""
+        if self.has_refused():
+            return None
         buffers = ((name, region) for name, region in self._call.regions.items() if name not in self._call.contexts)
         return next((name for name, region in buffers if region.is_writable and self._differs(name, region)), None)
 
@@ -163,7 +172,7 @@ class Comparison:
         if not self._has_all_new_data() or self.differing_buffer():
             return None
         in_spec = {name: self.flat_spec(name) for name, region in self._call.regions.items() if region.is_fixed}
-        in_code, homes = in_spec.copy(), {}
+        in_code, homes = in_spec | {name: code.regions[name].flattened(path) for name in self._call.code_only}, {}
         for name in self._call.contexts:
             if not (context := self._code_context(name)):
                 return None
@@ -181,3 +190,13 @@ class Comparison:
         in_code[STACK], depth = stack, self._start.depth + 1
         registers = code.named_registers()
         return State(path.facts, depth, spec.pc, spec.loop, spec.slots, in_spec, code.site, registers, in_code, homes)
+
+    def meeting_after_a_refusal(self) -> State | None:
+        """Returns a joint state in which code that has refused waits, while the spec zeroes its outputs."""
+        spec, code = self._spec, self._code
+        if not self.has_refused():
+            return None
+        in_spec = {name: region.flattened(self._path) for name, region in spec.memory.items() if region.is_fixed}
+        registers = code.named_registers() | {code.code.family.convention.results(0)[0]: mask(code.bits)}
+        in_code, depth = {STACK: replace(code.stack, cells={}, layers=[])}, self._start.depth + 1
+        return State(self._path.facts, depth, spec.pc, spec.loop, spec.slots, in_spec, code.site, registers, in_code)

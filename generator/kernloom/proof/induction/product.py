@@ -8,7 +8,7 @@ the spec goes on to a further cut point.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -21,6 +21,7 @@ from kernloom.proof.induction.meeting import Comparison, values_in
 from kernloom.proof.induction.merging import merged
 from kernloom.proof.induction.reading import Symbols
 from kernloom.proof.induction.regions import Stray
+from kernloom.proof.induction.returns import objection_on_return
 from kernloom.proof.induction.spec_side import SpecFunction, SpecRun
 from kernloom.proof.induction.states import State, words_of
 from kernloom.proof.induction.symbolic_path import Fork, SymbolicPath
@@ -58,18 +59,9 @@ class _Restart(Exception):
 
 
 class Product:
-    def __init__(
-        self,
-        symbols: Symbols,
-        lemmas: Lemmas,
-        call: Call,
-        spec: SpecFunction,
-        code: CodeFunction,
-        check_return: Callable[[SpecRun, CodeRun, Comparison], str | None],
-    ) -> None:
-        """`check_return` says what is wrong once both have returned, if anything is."""
+    def __init__(self, symbols: Symbols, lemmas: Lemmas, call: Call, spec: SpecFunction, code: CodeFunction) -> None:
         self._symbols, self._terms, self._lemmas, self._call = symbols, symbols.terms, lemmas, call
-        self._spec, self._code, self._check_return, self._bits = spec, code, check_return, code.code.family.bits
+        self._spec, self._code, self._bits = spec, code, code.code.family.bits
         self._active: list[Hashable] = []  # the keys of the loops whose invariants are being tried
         self._matcher_of = lru_cache(maxsize=16)(self._new_matcher)
         self.invariants: set[Hashable] = set()
@@ -98,8 +90,9 @@ class Product:
 
     def _run_to_the_end(self, start: State, spec: SpecRun, code: CodeRun) -> None:
         for _ in range(MOST_INSTRUCTIONS):
-            if code.site.address == code.code.family.memory_map.exit:
-                if reason := self._check_return(spec, code, Comparison(self._call, start, spec, code, self._lemmas)):
+            if code.has_returned:
+                comparison = Comparison(self._call, start, spec, code, self._lemmas)
+                if reason := objection_on_return(self._call, spec, code, comparison):
                     raise Stuck(reason, code.path.facts)
                 self._code.settled |= code.newly_settled
                 return
@@ -113,8 +106,9 @@ class Product:
         news, stores, code.limits = list[Term](), 0, spec.memory
         try:
             for _ in range(_SPARE_INSTRUCTIONS + _INSTRUCTIONS_PER_OPERATION * spec.instructions):
-                if code.site.address == code.code.family.memory_map.exit:
-                    break
+                if code.has_returned:
+                    self._terms.on_made = None
+                    return found or comparison.meeting_after_a_refusal()
                 if is_label:
                     self._lemmas.deadline.check()
                     self._terms.on_made = None
@@ -155,6 +149,7 @@ class Product:
                     state = self._run_to_a_meeting(start, spec, code, matcher)
                     yield state or Stuck("", path.facts, code.site.address)
             except Fork as fork:
+                self._code.may_leak |= fork.is_on_data
                 pending += [(*more, outcome) for outcome in fork.outcomes]
             except FlagsAreLive:
                 if start.site.address in self._code.needing_flags:
@@ -234,6 +229,8 @@ class Product:
                 return
             except _Restart:
                 continue
+            except Unsupported as error:
+                raise Stuck(str(error), entry.facts) from None
 
 
 def _is_new(term: Term, matcher: Matcher) -> bool:

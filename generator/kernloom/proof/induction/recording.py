@@ -26,6 +26,8 @@ class Slot:
 
     type: Type
     number: int = field(default_factory=count().__next__)  # orders slots in the same way on every run
+    is_revealed: bool = False
+    is_loaded: bool = False
     loaded_from: int | None = None  # the address, if it is a whole word from a fixed one
     thresholds: Sequence[int] = ()  # the small constants in the comparison or the difference that gives it
 
@@ -87,6 +89,20 @@ class Program:
             live = live.difference(step.results) | _slots(step.operands)
         return live
 
+    def branches_on(self, secrets: Iterable[Slot]) -> bool:
+        """Whether these slots, or any memory, can decide a test without passing through `reveal`."""
+        tainted, size = set(secrets), -1
+        while size != (size := len(tainted)):
+            for step in self.code:
+                if isinstance(step, Move):
+                    tainted.update(
+                        to for to, source in zip(step.results, step.operands, strict=True) if source in tainted
+                    )
+                elif isinstance(step, Action):
+                    is_fed = not tainted.isdisjoint(step.operands)
+                    tainted.update(slot for slot in step.results if slot.is_loaded or (is_fed and not slot.is_revealed))
+        return any(step.flag in tainted for step in self.code if isinstance(step, Test))
+
     def find_live_slots(self) -> None:
         labels = {at + step.distance for at, step in enumerate(self.code) if isinstance(step, Jump)}
         labels |= {at + n for at, step in enumerate(self.code) if isinstance(step, Test) for n in (1, step.otherwise)}
@@ -136,6 +152,7 @@ class _Recorder(Engine):
         if op == "reveal" and isinstance(values[0], Slot) and values[0].loaded_from is not None:
             self.revealed.add(values[0].loaded_from)
         (slot,) = self._record([type], operands, lambda engine, *words: [engine.operation(op, words, type, attr)])
+        slot.is_revealed = op == "reveal"
         if op == "sub" or type == FLAG:
             slot.thresholds = [x for x in values if isinstance(x, int) and x <= _LARGEST_THRESHOLD]
         return slot
@@ -150,6 +167,7 @@ class _Recorder(Engine):
 
     def load(self, type: Type, address: Word, access: Access) -> Any:
         (slot,) = self._record([type], [address], lambda engine, word: [engine.load(type, word, access)])
+        slot.is_loaded = True
         if isinstance(address.value, int) and access.size == 4:
             slot.loaded_from = address.value
         return slot

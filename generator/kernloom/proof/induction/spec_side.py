@@ -124,6 +124,8 @@ class SpecRun(SpecEngine):
 
     def run_on(self, cuts: int, deadline: Deadline) -> None:
         """Runs to the given number of cut points from here, or to the end. Raises Fork."""
+        if self.has_returned:
+            return
         code, slots = self._function.program.code, self.slots
         while self.pc < len(code):
             self.instructions += 1

@@ -22,8 +22,8 @@ _FARTHEST = 1 << 16  # bytes; an offset that can be larger counts as unbounded
 class Fork(KernloomError):
     """The path condition allows both outcomes. The run starts again with each of them as a further fact."""
 
-    def __init__(self, formula: Formula) -> None:
-        self.outcomes = formula, negation(formula)
+    def __init__(self, formula: Formula, is_on_data: bool = False) -> None:
+        self.outcomes, self.is_on_data = (formula, negation(formula)), is_on_data
 
 
 class Offset(NamedTuple):
@@ -53,7 +53,7 @@ class SymbolicPath(Reader, Path):
         formula = self.truth(condition)
         holds = negation(formula) not in self.facts and self.implies(formula)
         if not (holds or self.implies(negation(formula))):
-            raise Fork(formula)
+            raise Fork(formula, condition.is_secret)
         if condition.is_secret:
             self.data_conditions.append(self.terms.unnegated(condition)[0])
             self.given = self.terms.op("and", 1, self.given, self.terms.op("xor", 1, condition, int(not holds)))
@@ -73,7 +73,7 @@ class SymbolicPath(Reader, Path):
             return value
         number = self._some_value(form := self.number_of(value))
         if not self.implies(formula := self.arithmetic.is_zero(form - number)):
-            raise Fork(formula)
+            raise Fork(formula, value.is_secret)
         return number
 
     def offset(self, form: Form) -> Offset:

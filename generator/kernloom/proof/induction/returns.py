@@ -1,0 +1,58 @@
+"""Checks what the code leaves behind against what the spec does, once both have returned."""
+
+from __future__ import annotations
+
+from kernloom.proof.induction.code_side import CodeRun
+from kernloom.proof.induction.contexts import WordAt
+from kernloom.proof.induction.contract import LENGTH_WRITTEN, Call
+from kernloom.proof.induction.meeting import Comparison
+from kernloom.proof.induction.regions import Region
+from kernloom.proof.induction.spec_side import SpecRun
+from kernloom.spec.arguments import Wipes
+from kernloom.symbolic.memory import word_of
+from kernloom.symbolic.terms import Terms
+
+
+def _words(terms: Terms, region: Region) -> WordAt:
+    return lambda at: word_of(terms, region.word_cells(at))
+
+
+def _wrong_result(call: Call, spec: SpecRun, code: CodeRun, same: Comparison) -> str | None:
+    returns, terms = call.export.returns, code.terms
+    wanted = call.result_of(spec)
+    if wanted is None or (call.may_be_void and same.are_equal(wanted, 0)):
+        return None
+    for part, got in enumerate(code.results(returns.size if returns else 0)):
+        if not same.are_equal(got, terms.field(wanted, code.bits * part, code.bits)):
+            return "its result may differ" if returns else "its status may differ"
+    return None
+
+
+def _wrong_context(call: Call, code: CodeRun, same: Comparison) -> str | None:
+    """Also weakens the invariant of each context to cover what this call leaves in it."""
+    for name, (kind, invariant) in call.contexts.items():
+        if kind.is_written:
+            differing = set(same.differing_words(name))
+            if differing and (differing & invariant.public or isinstance(kind, Wipes)):
+                return f"{name} may differ at byte {min(differing)}"
+            in_spec, in_code = same.flat_spec(name), code.regions[name].flattened(code.path)
+            sides = _words(code.terms, in_spec), _words(code.terms, in_code)
+            invariant.admit(code.path, call.on_entry.get(name), sides, differing)
+    return None
+
+
+def objection_on_return(call: Call, spec: SpecRun, code: CodeRun, same: Comparison) -> str | None:
+    """Says what may be wrong, if anything."""
+    registers = code.named_registers()
+    for name, value in call.preserved.items():
+        if not same.are_equal(registers[name], value):
+            return f"it may not preserve {name}"
+    if reason := _wrong_result(call, spec, code, same):
+        return reason
+    if buffer := same.differing_buffer():
+        return f"{buffer} may differ"
+    if call.length_written is not None and not same.has_refused():
+        word_at = _words(code.terms, code.regions[LENGTH_WRITTEN].flattened(code.path))
+        if not (same.are_equal(word_at(0), call.length_written) and same.are_equal(word_at(4), 0)):
+            return f"{LENGTH_WRITTEN} may differ"
+    return _wrong_context(call, code, same)
