@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import count
+from itertools import count, product
 from math import gcd, inf
 
 import z3
@@ -17,7 +17,10 @@ from kernloom.symbolic.memory import Unsupported
 Formula = str
 Facts = tuple[Formula, ...]  # a path condition, oldest first
 TRUE, FALSE = "true", "false"
-_PATIENCE = 10_000  # milliseconds, for one question
+_ANSWERS = "sat", "unsat"
+# A question that is hard for one of Z3's methods is usually easy for another, so each gets a short turn.
+_METHODS = ":arith.solver 2", ":relevancy 0", ":arith.solver 2 :relevancy 0", ":random_seed 1"
+_FIRST_TURN, _TURNS = 300, (1000, 8000)  # milliseconds
 _VALUE = re.compile(r"(?:\(- (\d+)\)|(\d+))\)\)$", re.MULTILINE)
 
 
@@ -55,7 +58,7 @@ class Arithmetic:
         self._examples: dict[tuple[Facts, Formula, tuple[Form, ...]], list[int] | None] = {}
         self._declared: list[list[str]] = [[]]  # on each level, since a pop forgets them
         self._undeclared: list[str] = []
-        self._send(f"(set-option :timeout {_PATIENCE})")
+        self._send(f"(set-option :timeout {_FIRST_TURN})")
 
     def _atom(self, key: Hashable, limits: tuple[float, float], definition: str = "") -> Form:
         name = f"x{next(self._numbers)}"
@@ -136,17 +139,25 @@ class Arithmetic:
     def _send(self, commands: str) -> str:
         return str(z3.Z3_eval_smtlib2_string(self._context.ref(), commands))
 
+    def _answer(self, facts: Facts) -> str:
+        self._deadline.check()
+        answer = self._send(self._assuming(facts) + "(check-sat)").strip()
+        for turn, method in product(_TURNS, _METHODS):
+            if answer in _ANSWERS:
+                break
+            self._deadline.check()
+            check = f"(check-sat-using (then simplify solve-eqs (using-params smt {method})))"
+            answer = self._send(f"(set-option :timeout {turn}){check}(set-option :timeout {_FIRST_TURN})").strip()
+        if answer not in _ANSWERS:
+            raise Unsupported("the solver gave up on a question about lengths or addresses")
+        return answer
+
     def example(self, facts: Facts, formula: Formula = TRUE, forms: Sequence[Form] = ()) -> list[int] | None:
         """Returns the values of `forms` in some case where the facts and the formula hold, or None if there is none."""
         if formula == FALSE:
             return None
         if (key := (facts, formula, tuple(forms))) not in self._examples:
-            self._deadline.check()
-            if (answer := self._send(self._assuming((*facts, formula)) + "(check-sat)").strip()) not in (
-                "sat",
-                "unsat",
-            ):
-                raise Unsupported("the solver gave up on a question about lengths or addresses")
+            answer = self._answer((*facts, formula))
             values = self._send("".join(f"(get-value ({form}))" for form in forms)) if answer == "sat" and forms else ""
             numbers = [-int(negative) if negative else int(positive) for negative, positive in _VALUE.findall(values)]
             assert answer == "unsat" or len(numbers) == len(forms)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 from kernloom.machine.core import Core
 from kernloom.machine.cpu import Fault
+from kernloom.proof.induction.arithmetic import Formula
 from kernloom.proof.induction.contract import Call
 from kernloom.proof.induction.forms import Form
 from kernloom.proof.induction.regions import Region, Stray, split_address
@@ -63,9 +65,11 @@ class CodeRun(Processor):
         self, function: CodeFunction, start: State, path: SymbolicPath, arrays: Mapping[str, Region], matcher: Matcher
     ) -> None:
         super().__init__(path, function.code, function.constants, function.is_strict)
-        self._function, self._matcher, self._start, self.site = function, matcher, start, start.site
+        self._function, self.matcher, self._start, self.site = function, matcher, start, start.site
         self.executed = function.executed
         self.regions = {name: region.copy() for name, region in (start.code_memory | dict(arrays)).items()}
+        self.stack.blank = function.call.unwritten_stack(start.depth)
+        self.instructions, self._is_at_a_branch = 0, False
         self.limits: Mapping[str, Region] | None = None  # the spec's buffers, if the code must not get ahead of them
         self.symbolic_stores, self._recent = 0, deque[int](maxlen=2)
         self.newly_settled: dict[Value, Value] = {}
@@ -74,6 +78,15 @@ class CodeRun(Processor):
         names = self.code.family.registers
         self.registers[:] = [start.registers[name] for name in names]
         self._further = {name: value for name, value in start.registers.items() if name not in names}
+
+    def assuming(self, fact: Formula) -> CodeRun | None:
+        """Returns a copy that can go on from where this run has forked, unless an instruction is half done."""
+        if not self._is_at_a_branch:
+            return None
+        other = copy(self)
+        vars(other).update({name: x.copy() for name, x in vars(self).items() if type(x) in (dict, list, deque)})
+        other.path, other.regions = self.path.extended((fact,)), {name: x.copy() for name, x in self.regions.items()}
+        return other
 
     def _left_over(self, name: str, bits: int) -> Value:
         if name in self.code.family.flags and self._start.depth:
@@ -93,7 +106,7 @@ class CodeRun(Processor):
         if isinstance(value, int) or not value.is_secret:
             return value
         if (known := self._function.settled.get(value)) is None:
-            known = self.newly_settled[value] = self._matcher.settled(value)
+            known = self.newly_settled[value] = self.matcher.settled(value)
         return known
 
     def may_merge(self, guard: Value, name: str, touches_memory: bool) -> bool:
@@ -157,6 +170,10 @@ class CodeRun(Processor):
     def advance(self) -> bool:
         """Runs one instruction. Returns whether a cut point may follow it."""
         calls, address = self.site
+        self.instructions += 1
+        self._is_at_a_branch = (
+            bool(self.code[address].targets) and self.code[address].is_conditional and not self.conditions
+        )
         following = self.step(address)
         self._recent.append(address)
         has_jumped = following != self.following

@@ -10,8 +10,9 @@ from kernloom.proof.induction.code_side import CodeFunction
 from kernloom.proof.induction.contexts import ContextInvariant
 from kernloom.proof.induction.contract import Call, Recorded, Variant, variants_of
 from kernloom.proof.induction.ebacs_contract import EbacsCall
-from kernloom.proof.induction.product import Product, Stuck
+from kernloom.proof.induction.product import Product
 from kernloom.proof.induction.reading import Symbols
+from kernloom.proof.induction.segments import Stuck
 from kernloom.proof.induction.spec_side import SpecFunction
 from kernloom.proof.lemmas import Lemmas
 from kernloom.proof.report import ProvedFunction
@@ -35,6 +36,7 @@ class Induction:
         self._functions = [Recorded.of(self._own.compiled.exports[export.name]) for export in self._own.exports]
         self._invariants = {name: self._first_invariant(each) for name, each in self._own.compiled.contexts.items()}
         self.executed: set[int] = set()
+        self._unrolls = self._own.is_foreign  # see `SpecFunction`
         self._is_ebacs = isinstance(self._own.interface, EbacsInterface)
 
     def _first_invariant(self, context: Context) -> ContextInvariant:
@@ -57,7 +59,7 @@ class Induction:
         constants = Memory(symbols.terms, harness.code.family.bits, int)
         constants.areas = static_areas(harness.image)
         entry = call.entry(harness.image.symbols[self._symbol(export)] & ~1)
-        spec = SpecFunction(recorded.program, call.pointers, call.overlaps)
+        spec = SpecFunction(recorded.program, call.pointers, call.overlaps, self._unrolls)
         code = CodeFunction(harness.code, own.core, constants, call, own.is_strict, self.executed)
         product = Product(symbols, self._lemmas, call, spec, code)
         try:
@@ -87,6 +89,19 @@ class Induction:
         may_leak = any(leaks for _, leaks in outcomes) or recorded.branches_on_a_secret()
         return ProvedFunction(self._symbol(export), max(invariants for invariants, _ in outcomes), not may_leak)
 
+    def _prove_in_either_way(self, recorded: Recorded) -> ProvedFunction:
+        """Generated assembly has the loops of its spec. Any other code may or may not have the short ones."""
+        try:
+            return self._prove_function(recorded)
+        except Unproved as first:
+            if self._own.is_assembly and not self._own.is_foreign:
+                raise
+            self._unrolls = not self._unrolls
+            try:
+                return self._prove_function(recorded)
+            except Unproved:
+                raise first from None
+
     def _assumptions(self, recorded: Recorded) -> list[object]:
         contexts = (kind.context for kind in recorded.export.contexts.values() if not isinstance(kind, Creates))
         return [self._invariants[context.name].version(recorded.export.mark) for context in contexts]
@@ -99,5 +114,5 @@ class Induction:
             name = recorded.export.name
             self._progress(f"proving {name} for every length", total - len(stale), total)
             assumed[name] = self._assumptions(recorded)
-            proved[name] = self._prove_function(recorded)
+            proved[name] = self._prove_in_either_way(recorded)
         return list(proved.values())

@@ -17,9 +17,10 @@ from typing import NamedTuple
 from kernloom.proof.induction.arithmetic import Facts, Formula, conjunction, negation
 from kernloom.proof.induction.forms import ZERO, Form, nearest_residue
 from kernloom.proof.induction.merging import differing, related_bits
-from kernloom.proof.induction.reading import Reader, Symbols
+from kernloom.proof.induction.reading import Reader, Symbols, is_data
 from kernloom.proof.induction.spec_side import SPACING
 from kernloom.proof.induction.states import Position, State, words_of
+from kernloom.proof.induction.symbolic_path import SymbolicPath
 from kernloom.symbolic.memory import Unsupported
 from kernloom.symbolic.terms import is_secret
 
@@ -62,6 +63,7 @@ class LoopInvariant:
         self._arrivals: list[State] = []
         self._moving: dict[Position, Form] = {}  # the latest guess at each control word that changes
         self._pivots: dict[Position, int] = {}
+        self._names: set[str] = set()  # of the induction variables
         self._bounds: dict[Form, list[int]] = {}  # see `_candidates`
 
     def _counts(self, strides: _Strides, moves: Mapping[Position, Form]) -> dict[Position, Form]:
@@ -119,7 +121,15 @@ class LoopInvariant:
                     del bounds[form]
 
     def _fact(self) -> Formula:
-        return conjunction(self._arithmetic.is_natural(form + each[0]) for form, each in self._bounds.items())
+        """Returns a few bounds that imply all the others. Every later question on this path has to carry them."""
+        arithmetic, kept = self._arithmetic, list[Formula]()
+        forms = sorted((form + each[0] for form, each in self._bounds.items()), key=lambda form: len(form.parts))
+        broken = negation(conjunction(map(arithmetic.is_natural, forms)))
+        while values := arithmetic.example((*self._entry.facts, *kept), broken, forms):
+            kept.append(
+                arithmetic.is_natural(next(form for form, value in zip(forms, values, strict=True) if value < 0))
+            )
+        return conjunction(kept)
 
     def covering(self, arrivals: Sequence[State]) -> State:
         """Returns a guess that covers the entry, these arrivals and all earlier ones."""
@@ -149,9 +159,9 @@ class LoopInvariant:
             for arrival, variables_there in zip(self._arrivals[:known], counts, strict=False):
                 self._refute(arrival.facts, variables_there)
         has_the_same_variables, self._moving = known and strides.pivots == self._pivots, moving
-        self._pivots = strides.pivots
+        self._pivots, self._names = strides.pivots, set(names.values())
         tried = None
-        while tried != (tried := self._fact()):
+        while tried != (tried := self._bounds.copy()):
             for arrival, variables_there in zip(arrivals, counts[known:], strict=True):
                 self._refute(arrival.facts, variables_there)
                 if has_the_same_variables:  # Repeating the iteration from the weaker bounds saves running it again.
@@ -160,6 +170,28 @@ class LoopInvariant:
 
         words = related_bits(symbols, data, self._depth) | {p: symbols.control(x, p.bits) for p, x in moving.items()}
         return entry.with_words(words, facts=(*entry.facts, self._fact()), depth=self._depth)
+
+    def _final_counts(self, path: SymbolicPath) -> dict[str, Form]:
+        """Returns the value of each induction variable that has come to one of its bounds."""
+        counts: dict[str, Form] = {}
+        for form, constants in sorted(self._bounds.items(), key=lambda pair: len(pair[0].parts)):
+            own = [(atom, c) for atom, c in form.parts if atom in self._names]
+            if len(own) == 1 and own[0][1] < 0 and own[0][0] not in counts:
+                variable = Form(0, ((own[0][0], 1),))
+                most = self._arithmetic.quotient(form - variable * own[0][1] + constants[0], -own[0][1])
+                if (distance := path.pinned(variable - most)) is not None:
+                    counts[own[0][0]] = most + distance
+        return counts
+
+    def after_the_last_iteration(self, state: State) -> State:
+        """Expresses the words of a state without induction variables, so that it merges with one that never looped."""
+        path = SymbolicPath(self._symbols, state.facts)
+        if not (counts := self._final_counts(path)):
+            return state
+        words = {p: value for p, (value,) in words_of(self._symbols, [state], self._bits).items() if not is_data(value)}
+        forms = {position: path.residue(value, position.bits) for position, value in words.items()}
+        changed = {p: new for p, form in forms.items() if (new := form.substituted(counts)) != form}
+        return state.with_words({p: self._symbols.control(form, p.bits) for p, form in changed.items()})
 
 
 def _may_be_a_bound(position: Position, value: object) -> bool:

@@ -8,6 +8,7 @@ from functools import cache
 from itertools import takewhile
 
 from kernloom.proof.induction.arithmetic import conjunction, disjunction
+from kernloom.proof.induction.forms import Form
 from kernloom.proof.induction.reading import Reader, Symbols, is_data
 from kernloom.proof.induction.states import Position, State, words_of
 from kernloom.symbolic import wires
@@ -79,6 +80,14 @@ def _loses_data(words: Mapping[Position, Value], old: Words) -> bool:
     return any(bits & ~held[term] for term, bits in needed.items() if term in fresh)
 
 
+def _common_form(readers: Sequence[Reader], forms: Sequence[Form]) -> Form | None:
+    """Returns one of the forms if it equals each of the others under that one's facts."""
+    for form in sorted(set(forms), key=lambda form: (-len(form.parts), form)):
+        if all(each.implies(each.arithmetic.is_zero(form - own)) for each, own in zip(readers, forms, strict=True)):
+            return form
+    return None
+
+
 def merged(symbols: Symbols, states: Sequence[State], bits: int) -> Sequence[State]:
     """Joins the arms of earlier branches, unless that loses data. A control word becomes a choice by the arm."""
     if len(states) == 1:
@@ -95,8 +104,10 @@ def merged(symbols: Symbols, states: Sequence[State], bits: int) -> Sequence[Sta
     if _loses_data(words, data):
         return states
     for position, values in control.items():
-        *forms, chosen = (reader.residue(value, position.bits) for reader, value in zip(readers, values, strict=True))
-        for condition, form in zip(ran, forms, strict=False):
-            chosen = arithmetic.choice(condition, form, chosen)
+        forms = [reader.residue(value, position.bits) for reader, value in zip(readers, values, strict=True)]
+        if not (chosen := _common_form(readers, forms)):
+            chosen = forms[-1]
+            for condition, form in zip(ran, forms[:-1], strict=False):
+                chosen = arithmetic.choice(condition, form, chosen)
         words[position] = symbols.control(chosen, position.bits)
     return [states[0].with_words(words, facts=(*shared, either), depth=depth)]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 from kernloom.ir.nodes import Table, Type
 from kernloom.proof.deadline import Deadline
+from kernloom.proof.induction.arithmetic import Formula
 from kernloom.proof.induction.forms import ZERO, Form
-from kernloom.proof.induction.recording import Action, Jump, Move, Operand, Program, Test
+from kernloom.proof.induction.recording import Action, Jump, Move, Operand, Program, Slot, Test
 from kernloom.proof.induction.regions import Overlaps, Region, split_address
 from kernloom.proof.induction.states import State
 from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
@@ -21,6 +23,7 @@ from kernloom.symbolic.terms import Term, Value
 SPACING = 1 << 40  # between the addresses of the spec's buffers
 _FIRST_SCRATCH = 1 << 10  # the number of the first scratch buffer, after those of all arguments
 _MOST_INSTRUCTIONS = 1 << 22
+_SHORT_LOOP = 64  # iterations
 
 
 def scratch_name(number: int) -> str:
@@ -34,6 +37,7 @@ class SpecFunction:
     program: Program
     pointers: Mapping[int, tuple[str, Form]]  # the region and the offset that each pointer argument gives
     overlaps: Overlaps
+    unrolls: bool = False  # short loops, which hand-written code is unlikely to have in the same form
     joins: set[int] = field(default_factory=set)  # where the arms of a symbolic branch meet
     loops: set[int] = field(default_factory=set)  # the tests of the loops whose number of iterations is symbolic
 
@@ -53,12 +57,25 @@ class SpecRun(SpecEngine):
         self._function, self.path, self._depth = function, path, start.depth
         self.pc, self.loop, self.slots = start.pc, start.loop, start.slots.copy()
         self.memory = {name: region.copy() for name, region in (start.spec_memory | dict(arrays)).items()}
-        self.instructions = 0
+        self.instructions, self._cuts, self._names_on_entry = 0, 0, set(self.memory)
+        self.made: dict[Term, None] = {}  # the terms that it holds or has computed, oldest first
         self.where = "", 0  # the line of the latest test
 
     @property
     def has_returned(self) -> bool:
         return self.pc == len(self._function.program.code)
+
+    @property
+    def is_at_a_test(self) -> bool:
+        return isinstance(self._function.program.code[self.pc], Test)
+
+    def assuming(self, fact: Formula) -> SpecRun:
+        """Returns a copy that can go on from the test at which this run has forked."""
+        other = copy(self)
+        other.path = other._path = self.path.extended((fact,))
+        other.slots, other.made = self.slots.copy(), self.made.copy()
+        other.memory = {name: region.copy() for name, region in self.memory.items()}
+        return other
 
     def value(self, operand: Operand) -> Any:
         return operand if isinstance(operand, int) else self.slots[operand]
@@ -111,20 +128,33 @@ class SpecRun(SpecEngine):
         region, offset = self._region(address)
         region.store(self.path, offset, size, value)
 
+    def _ends_soon(self, flag: Value) -> bool:
+        """Whether the test of a counted loop compares a known index with a small number."""
+        comparison = self._terms.unnegated(flag)[0] if isinstance(flag, Term) else flag
+        if isinstance(comparison, int):
+            return True
+        numbers = (self.path.number_of(arg) for arg in comparison.args)
+        return all(self.path.implies(self.path.arithmetic.is_between(number, 0, _SHORT_LOOP)) for number in numbers)
+
     def _tested(self, test: Test) -> bool:
         """Runs a test, and returns whether it is a cut point at the head of a loop."""
         at, flag, was_known, self.where = self.pc, self.value(test.flag), self.loop is not None, test.where
-        if isinstance(flag, Term):
+        is_unrolled = self._function.unrolls and test.is_counted and not was_known and self._ends_soon(flag)
+        if isinstance(flag, Term) and not is_unrolled:
             self._function.note_symbolic(at, test)
         holds, self.loop = was_known or self.path.holds(flag), None
         if isinstance(flag, Term):  # Even an implied outcome is recorded, for a weaker invariant would not imply it.
             self.path.assume(self._terms.op("xor", 1, flag, int(not holds)))
         self.pc += 1 if holds else test.otherwise
-        return holds and not was_known and at in self._function.loops
+        return holds and not (was_known or is_unrolled) and at in self._function.loops
+
+    def _is_the_last_cut(self, cuts: int) -> bool:
+        self._cuts += 1
+        return self._cuts == cuts
 
     def run_on(self, cuts: int, deadline: Deadline) -> None:
-        """Runs to the given number of cut points from here, or to the end. Raises Fork."""
-        if self.has_returned:
+        """Runs until it has come to so many cut points since its start, or to the end. Raises Fork."""
+        if self.has_returned or self._cuts == cuts:
             return
         code, slots = self._function.program.code, self.slots
         while self.pc < len(code):
@@ -143,20 +173,24 @@ class SpecRun(SpecEngine):
                         raise Unsupported("a loop of the spec does not end")
                     self.pc += distance
                 case Test(head=head):
-                    if self._tested(step) and not (cuts := cuts - 1):
+                    if self._tested(step) and self._is_the_last_cut(cuts):
                         assert head is not None
                         self.loop = range(self.pc - 1 + head, self.pc - 1 + step.end)
                         self.pc = self.loop.start
                         break
-            if self.pc in self._function.joins and not (cuts := cuts - 1):
+            if self.pc in self._function.joins and self._may_cut_here() and self._is_the_last_cut(cuts):
                 break
-        self._forget_what_is_dead()
+        self.slots, self.memory = self._what_is_live()
 
-    def _forget_what_is_dead(self) -> None:
+    def _may_cut_here(self) -> bool:
+        """Code whose short loops differ from the spec's will not have its scratch buffers either."""
+        return not self._function.unrolls or self._what_is_live()[1].keys() <= self._names_on_entry
+
+    def _what_is_live(self) -> tuple[dict[Slot, Any], dict[str, Region]]:
         program = self._function.program
         live = program.live_in_a_loop(self.pc) if self.loop else program.live[self.pc]
-        self.slots = {slot: self.slots[slot] for slot in sorted(live, key=lambda slot: slot.number)}
-        pointers = (value for slot, value in self.slots.items() if slot.type.is_pointer)
+        slots = {slot: self.slots[slot] for slot in sorted(live, key=lambda slot: slot.number)}
+        pointers = (value for slot, value in slots.items() if slot.type.is_pointer)
         kept = {self._place(split_address(self._terms, pointer, 64)[0])[0] for pointer in pointers}
         kept |= {name for name, _ in self._function.pointers.values()}
-        self.memory = {name: region for name, region in self.memory.items() if name in kept}
+        return slots, {name: region for name, region in self.memory.items() if name in kept}

@@ -1,0 +1,214 @@
+"""Runs the spec and the code from one cut point to the next ones.
+
+The spec leads. It runs to the head of a loop, or to the end of a branch that depends on an unknown. The code then
+follows until it has done the same. If it has no such place, as in a loop that it has unrolled, the spec goes on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from kernloom.machine.cpu import Fault
+from kernloom.proof.induction.arithmetic import Facts, negation
+from kernloom.proof.induction.code_side import Ahead, CodeFunction, CodeRun, FlagsAreLive, Misaligned
+from kernloom.proof.induction.contract import Call
+from kernloom.proof.induction.meeting import Comparison, values_in
+from kernloom.proof.induction.reading import Symbols
+from kernloom.proof.induction.regions import Stray
+from kernloom.proof.induction.returns import objection_on_return
+from kernloom.proof.induction.spec_side import SpecFunction, SpecRun
+from kernloom.proof.induction.states import State
+from kernloom.proof.induction.symbolic_path import Fork, SymbolicPath
+from kernloom.proof.lemmas import Lemmas
+from kernloom.proof.matching import Matcher
+from kernloom.symbolic.memory import OutOfBounds, Unsupported
+from kernloom.symbolic.processor import MOST_INSTRUCTIONS
+from kernloom.symbolic.terms import Term, wiring_of
+
+_MOST_CUTS = 80  # that the spec may pass before the code meets it
+_MOST_MISSES = 300  # from one state, on all its paths
+_MOST_FORKS, _MOST_FORKS_AT_THE_END = 64, 1024  # of the code, while it follows one run of the spec
+_PATIENCE = 10  # seconds, for the lemmas that fail in one run
+_SPARE_INSTRUCTIONS, _INSTRUCTIONS_PER_OPERATION = 1000, 100
+
+
+@dataclass(eq=False)
+class Stuck(Exception):
+    """The proof cannot go on under these facts. The code may be wrong there, or only hard to follow."""
+
+    reason: str
+    facts: Facts
+    address: int | None = None
+    where: tuple[str, int] = ("", 0)  # the latest test of the spec
+
+
+def _stuck(error: Exception, facts: Facts, address: int | None, who: str = "it") -> Stuck:
+    if isinstance(error, Stray | Misaligned):
+        facts = (*facts, negation(error.within if isinstance(error, Stray) else error.aligned))
+    return Stuck(str(error) if isinstance(error, Unsupported) else f"{who} {error}", facts, address)
+
+
+class Restart(Exception):
+    """A cut point has turned out to be unusable, so the function's proof must start again."""
+
+
+class Lead(NamedTuple):
+    """A run of the spec that the code has yet to follow."""
+
+    start: State
+    spec: SpecRun
+    cuts: int = 1  # the number of cut points at which it stops
+    first_miss: Stuck | None = None  # why the code did not meet it at an earlier one
+
+
+def _is_new(term: Term, matcher: Matcher) -> bool:
+    """Whether the code has computed data that the spec has not."""
+    return term.is_secret and term.op not in ("wires", "unknown") and term not in matcher.of_spec
+
+
+class Segments:
+    def __init__(self, symbols: Symbols, lemmas: Lemmas, call: Call, spec: SpecFunction, code: CodeFunction) -> None:
+        self._symbols, self._terms, self._lemmas, self._call = symbols, symbols.terms, lemmas, call
+        self._spec, self._code = spec, code
+        self._matcher_of = lru_cache(maxsize=16)(self._new_matcher)
+
+    def _new_matcher(self, made: tuple[Term, ...]) -> Matcher:
+        matcher = Matcher(self._terms, self._lemmas)
+        for term in made:
+            matcher.note_in_spec(term)
+        return matcher
+
+    def lead_from(self, start: State, facts: Facts) -> Lead:
+        run = SpecRun(self._spec, start, SymbolicPath(self._symbols, facts), self._call.arrays(start.depth))
+        for value in values_in(start.slots.values(), start.spec_memory.values()):
+            run.made.update(dict.fromkeys((*wiring_of(value)[1], value) if isinstance(value, Term) else ()))
+        return Lead(start, run)
+
+    def _forks_of(self, lead: Lead) -> list[Lead]:
+        """Runs the spec to its cut point. If it forks on the way, returns a lead for each outcome."""
+        start, run, cuts, _ = lead
+        self._terms.on_made = run.made.setdefault
+        try:
+            run.run_on(cuts, self._lemmas.deadline)
+        except Fork as fork:
+            if run.is_at_a_test:
+                return [lead._replace(spec=run.assuming(outcome)) for outcome in fork.outcomes]
+            # A number has been fixed, and what came before it is simpler if that is known from the start.
+            return [lead._replace(spec=self.lead_from(start, (*run.path.facts, x)).spec) for x in fork.outcomes]
+        except (OutOfBounds, Unsupported) as error:
+            raise replace(_stuck(error, run.path.facts, None, "the spec"), where=run.where) from None
+        finally:
+            self._terms.on_made = None
+        return []
+
+    def _run_to_the_end(self, start: State, spec: SpecRun, code: CodeRun) -> None:
+        while not code.has_returned:
+            if code.instructions == MOST_INSTRUCTIONS:
+                raise Unsupported("it does not return when the spec does")
+            self._lemmas.deadline.check()
+            code.advance()
+        if reason := objection_on_return(
+            self._call, spec, code, Comparison(self._call, start, spec, code, self._lemmas)
+        ):
+            raise Stuck(reason, code.path.facts)
+        self._code.settled |= code.newly_settled
+
+    def _run_to_a_meeting(
+        self, start: State, spec: SpecRun, code: CodeRun, heads: Collection[Hashable]
+    ) -> State | None:
+        """Returns the last place at which the code agrees with the spec, before it starts on a loop or on new data."""
+        comparison, found = Comparison(self._call, start, spec, code, self._lemmas), None
+        is_label, news, stores, code.limits = start.depth > 0 and not code.instructions, list[Term](), 0, spec.memory
+        try:
+            while code.instructions < _SPARE_INSTRUCTIONS + _INSTRUCTIONS_PER_OPERATION * spec.instructions:
+                if code.has_returned:
+                    self._terms.on_made = None
+                    return found or comparison.meeting_after_a_refusal()
+                if is_label:
+                    self._lemmas.deadline.check()
+                    self._terms.on_made = None
+                    is_head = code.site.address in self._code.loop_heads
+                    state = None if found and is_head and not spec.loop else comparison.meeting()
+                    if found and not (state and state.homes.items() >= found.homes.items()):
+                        break
+                    self._code.settled |= code.newly_settled if state else {}
+                    if (found := state) and (is_head or state.key in heads):
+                        break
+                    self._terms.on_made, stores = news.append if found else None, code.symbolic_stores
+                is_label = code.advance()
+                if found and (code.symbolic_stores > stores or any(_is_new(term, code.matcher) for term in news)):
+                    break
+                news.clear()
+        except Ahead:
+            pass
+        except (Fork, Fault, OutOfBounds, Unsupported):
+            if not found:
+                raise
+        finally:
+            self._terms.on_made = None
+        return found
+
+    def _follow(self, start: State, spec: SpecRun, heads: Collection[Hashable]) -> Iterator[State | Stuck]:
+        """Runs the code along each of its paths. Yields where it meets the spec, or why it does not."""
+        matcher = self._matcher_of(tuple(term for term in spec.made if term.is_secret))
+
+        def afresh(facts: Facts) -> CodeRun:
+            path = spec.path.extended(facts[len(spec.path.facts) :])
+            return CodeRun(self._code, start, path, self._call.arrays(start.depth), matcher)
+
+        pending = [afresh(())]
+        for _ in range(_MOST_FORKS_AT_THE_END if spec.has_returned else _MOST_FORKS):
+            if not pending:
+                return
+            code, self._lemmas.patience = pending.pop(), _PATIENCE
+            try:
+                if spec.has_returned:
+                    self._run_to_the_end(start, spec, code)
+                else:
+                    state = self._run_to_a_meeting(start, spec, code, heads)
+                    yield state or Stuck("", code.path.facts, code.address)
+            except Fork as fork:
+                self._code.may_leak |= fork.is_on_data
+                pending += [code.assuming(x) or afresh((*code.path.facts, x)) for x in fork.outcomes]
+            except FlagsAreLive:
+                if start.site.address in self._code.needing_flags or not start.depth:
+                    yield Stuck("it reads flags that it has not set", code.path.facts, code.address)
+                self._code.needing_flags.add(start.site.address)
+                raise Restart from None
+            except (Fault, OutOfBounds, Unsupported) as error:
+                yield _stuck(error, code.path.facts, code.address)
+        for code in pending:
+            yield Stuck("it takes too many paths where the spec takes one", code.path.facts, code.address)
+
+    def follow(self, leads: list[Lead], within: range, heads: Collection[Hashable]) -> tuple[list[State], list[Lead]]:
+        """Returns the states at the next cut points, and the leads that have left a range of the spec, unfollowed.
+
+        Every concrete run takes one of those, or returns correctly. `heads` are keys at which to stop if possible.
+        """
+        found, put_off, pending, misses = list[State](), list[Lead](), leads.copy(), 0
+        while pending:
+            start, spec, cuts, first_miss = lead = pending.pop()
+            if forks := self._forks_of(lead):
+                pending += forks
+                continue
+            if spec.pc not in within:
+                put_off.append(lead)
+                continue
+            met, missed = list[State](), list[Stuck]()
+            for outcome in self._follow(start, spec, heads):
+                if isinstance(outcome, Stuck) and spec.has_returned:
+                    raise outcome
+                met.append(outcome) if isinstance(outcome, State) else missed.append(outcome)
+            found += met
+            if missed:
+                first_miss = first_miss or next((replace(x, where=spec.where) for x in missed if x.reason), None)
+                if cuts == _MOST_CUTS or (misses := misses + 1) == _MOST_MISSES:
+                    raise first_miss or replace(
+                        missed[0], reason="it falls out of step with the spec", where=spec.where
+                    )
+                further = [miss.facts for miss in missed] if met else [spec.path.facts]
+                pending += [Lead(start, self.lead_from(start, facts).spec, cuts + 1, first_miss) for facts in further]
+        return found, put_off
