@@ -73,7 +73,7 @@ class CodeRun(Processor):
         self.limits: Mapping[str, Region] | None = None  # the spec's buffers, if the code must not get ahead of them
         self.symbolic_stores, self._recent = 0, deque[int](maxlen=2)
         self.newly_settled: dict[Value, Value] = {}
-        self._places: dict[Value, tuple[Region | None, Form]] = {}
+        self._places: dict[Value, tuple[str, Form]] = {}
         self.enter(self._left_over)
         names = self.code.family.registers
         self.registers[:] = [start.registers[name] for name in names]
@@ -130,11 +130,11 @@ class CodeRun(Processor):
             if name is None and self.path.symbols.is_address(form):
                 raise Unsupported("an address is not a buffer's plus an offset")
             if name is None:
-                self._places[address] = None, Form(self.path.number(address))
+                self._places[address] = "", Form(self.path.number(address))
             else:
-                name, offset = self._function.call.part_of(self.path, name, form - bases[name])
-                self._places[address] = self.regions[name], offset
-        return self._places[address]
+                self._places[address] = self._function.call.part_of(self.path, name, form - bases[name])
+        name, offset = self._places[address]
+        return self.regions.get(name), offset
 
     def require_alignment(self, address: Value, size: int) -> None:
         if size > 1:

@@ -84,20 +84,27 @@ class LoopInvariant:
                 return strides
         raise Unsupported("its counters and pointers follow no linear pattern")
 
-    def _candidates(self, moving: Mapping[Position, Form], still: Collection[Form]) -> dict[Form, list[int]]:
+    def _candidates(self, moving: Mapping[Position, Form], still: Sequence[tuple[Position, Form]]) -> dict[Form, list[int]]:
         """Returns forms, each with the constants that may make it 0 or more when added. The strongest comes first."""
         found: dict[Form, set[int]] = {}
 
         def add(form: Form, margins: Collection[int]) -> None:
             form = Form(nearest_residue(form.constant, SPACING), form.parts)  # a pointer of the spec becomes an offset
-            if form.parts and not self._symbols.is_address(form):
+            if not (self._symbols.is_address(form) or self._names.isdisjoint(dict(form.parts))):
+                unit = gcd(*(c for _, c in form.parts))
                 for signed in (form, form * -1):
-                    found.setdefault(signed.symbolic, set()).update(signed.constant - margin for margin in margins)
+                    reduced = Form(0, tuple((atom, c // unit) for atom, c in signed.parts))
+                    found.setdefault(reduced, set()).update((signed.constant - margin) // unit for margin in margins)
 
-        others = {ZERO, *self._sizes, *still, *moving.values()}
+        # A register whose value depends on an earlier branch in a way that no word of the spec does is likely dead.
+        # Bounds by it would be useless, and slow to check.
+        words = [*moving.items(), *still]
+        dead = self._symbols.by_arm.difference(atom for p, form in words if p.is_in_the_spec for atom, _ in form.parts)
+        others = {ZERO, *self._sizes, *(form for _, form in words)}
         for position, form in moving.items():
             for other in others:
-                add(form - other, (0, 1))
+                if dead.isdisjoint(dict((form - other).parts)):
+                    add(form - other, (0, 1))
             if position.is_in_the_spec and 0 <= form.constant < SPACING // 2:
                 for limit in self._limits:
                     add(form - limit, (0,))
@@ -146,20 +153,20 @@ class LoopInvariant:
         strides = self._find_strides(all_moves)
         variables = {pivot: self._arithmetic.variable(("steps", self._depth, pivot)) for pivot in strides.pivots}
         names = {pivot: variable.parts[0][0] for pivot, variable in variables.items()}
+        self._names = set(names.values())
         moving = {p: first[p] + _combined(each, variables) for p, each in strides.multiples.items() if each}
         counts = [{names[p]: n for p, n in self._counts(strides, moves).items()} for moves in all_moves]
 
         if strides.pivots != self._pivots or not moving.items() <= self._moving.items():
             unmoved = ((p, values[0]) for p, values in all_words.items() if p not in moving and p not in data)
-            still = {self._readers[0].residue(value, p.bits) for p, value in unmoved if _may_be_a_bound(p, value)}
-            candidates = self._candidates(moving, still | {first[p] for p in moving}).items()
+            still = [(p, self._readers[0].residue(value, p.bits)) for p, value in unmoved if _may_be_a_bound(p, value)]
+            self._bounds = self._candidates(moving, [*still, *((p, first[p]) for p in moving)])
             zeros = dict.fromkeys(names.values(), ZERO)
-            self._bounds = {form: each for form, each in candidates if form.substituted(zeros) != form}
             self._refute(entry.facts, zeros)
             for arrival, variables_there in zip(self._arrivals[:known], counts, strict=False):
                 self._refute(arrival.facts, variables_there)
         has_the_same_variables, self._moving = known and strides.pivots == self._pivots, moving
-        self._pivots, self._names = strides.pivots, set(names.values())
+        self._pivots = strides.pivots
         tried = None
         while tried != (tried := self._bounds.copy()):
             for arrival, variables_there in zip(arrivals, counts[known:], strict=True):

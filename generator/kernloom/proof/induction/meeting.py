@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
@@ -155,16 +156,23 @@ class Comparison:
             return {known: filled}
         return {at: filled for at in self._possible_homes(scratch) if (filled := self._at_home(scratch, stack, at))}
 
-    def _has_all_new_data(self) -> bool:
-        start, spec, code = self._start, self._spec, self._code
+    @cached_property
+    def _new_data(self) -> dict[Term, int]:
+        """A mask for each term of which the spec holds bits that the code must have computed or loaded."""
+        start, in_memory = self._start, self._path.symbols.in_memory
         old = bits_in(values_in(start.slots.values(), start.spec_memory.values()))
+        needed = bits_in(values_in(self._spec.slots.values(), [])).items()
+        return {term: bits for term, bits in needed if term.is_secret and term not in old and term not in in_memory}
+
+    def _has_all_new_data(self) -> bool:
+        spec, code = self._spec, self._code
+        if not (self._new_data or spec.path.data_conditions):
+            return True
         held = bits_in(values_in(code.named_registers().values(), code.regions.values()))
         untested = [condition for condition in spec.path.data_conditions if not held[condition]]
         if len(self._path.data_conditions) - len(spec.path.data_conditions) < len(set(untested)):
             return False
-        needed = bits_in(values_in(spec.slots.values(), []))
-        missing = (term for term, bits in needed.items() if bits & ~held[term] and term not in old and term.is_secret)
-        return all(term in self._path.symbols.in_memory for term in missing)
+        return not any(bits & ~held[term] for term, bits in self._new_data.items())
 
     def meeting(self) -> State | None:
         """Returns the joint state, if the code has done all that the spec has done."""

@@ -51,6 +51,7 @@ class Symbols:
     def __init__(self, arithmetic: Arithmetic) -> None:
         self.terms, self.arithmetic = _RememberingTerms(), arithmetic
         self.bases: set[str] = set()  # the atoms that stand for the address of a buffer or of the stack
+        self.by_arm: set[str] = set()  # the atoms that choose a value by the arm that an earlier branch took
         self.in_memory: set[Term] = set()  # what the buffers of a fixed size hold on entry
 
     def data(self, name: Hashable, bits: int) -> Term:
@@ -94,6 +95,7 @@ class Reader:
     def __init__(self, symbols: Symbols, facts: Facts) -> None:
         self.symbols, self.arithmetic, self.facts = symbols, symbols.arithmetic, facts
         self._numbers: dict[Term, Form] = {}
+        self._residues: dict[tuple[Term, int], Form] = {}
         self._truths: dict[Term, Formula] = {}
 
     def extended(self, facts: Facts) -> Self:
@@ -115,6 +117,11 @@ class Reader:
         """Returns a form that is congruent to the value modulo 2^bits."""
         if isinstance(value, int):
             return Form(value).reduced(bits)
+        if (key := (value, bits)) not in self._residues:
+            self._residues[key] = self._residue(value, bits)
+        return self._residues[key]
+
+    def _residue(self, value: Term, bits: int) -> Form:
         op, args = value.op, value.args
         if op == "unknown" and isinstance(value.attr, Form):
             return value.attr.reduced(bits)
