@@ -58,7 +58,8 @@ class _Growth:
 
     By default it expands the newest leaf that only one side has reached, so that the sides meet. Where terms cancel
     they never do, so `is_even` expands breadth-first instead. `opens_tables` expands look-ups first: if the other side
-    computes the table by gates, the two only meet at its index.
+    computes the table by gates, the two only meet at its index. It also expands a product that both sides have reached,
+    since code that multiplies by shifts and sums computes the upper half from the lower one and the operands.
     """
 
     def __init__(self, sides: tuple[Value, Value], given: Value, is_even: bool, opens_tables: bool) -> None:
@@ -86,7 +87,8 @@ class _Growth:
             if value.args:
                 self._unshared += (reach != _BOTH) - (before != 0)
                 is_urgent = self._opens_tables and (value.op == "lookup" or (is_index and value.op == "wires"))
-                rank = -1 if is_urgent else depth if self._is_even else reach == _BOTH
+                can_wait = reach == _BOTH and not (self._opens_tables and value.op in ("mul", "wires"))
+                rank = -1 if is_urgent else depth if self._is_even else can_wait
                 heappush(self._queue, (rank, -value.index, reach, value))
         return slot, value.possible
 

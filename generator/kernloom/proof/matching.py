@@ -35,6 +35,10 @@ class Suspect(NamedTuple):
     doubt: Doubt
 
 
+def _is_a_rare_carry(value: Value) -> bool:
+    return isinstance(value, Term) and value.op == "ltu" and not value.lanes.any()
+
+
 class Matcher:
     def __init__(self, terms: Terms, lemmas: Lemmas) -> None:
         self._terms, self._lemmas = terms, lemmas
@@ -130,14 +134,16 @@ class Matcher:
 
     def _match(self, value: Term) -> Value:
         self._index()
+        # A sum with a rare carry looks like its other addend, and the solver is slow to refute that.
+        hopeless = value.args if value.op == "add" and any(map(_is_a_rare_carry, value.args)) else ()
         for word in self._guesses_by_word(value):
             if not self._lemmas.doubt(value, word, _GUESS):
                 return word
         for number in self._guesses_by_number(value):
-            if not self._lemmas.doubt(value, number, _GUESS._replace(seconds=_GLANCE.seconds)):
+            if number not in hopeless and not self._lemmas.doubt(value, number, _GUESS._replace(seconds=1)):
                 return number
         found = [] if value.possible == 1 else signatures(value.lanes, value.possible.bit_length())
-        if not any(found) or not all(signature in self._bits for signature in found if signature):
+        if hopeless or not any(found) or not all(signature in self._bits for signature in found if signature):
             return value
         owners = [self._bits[signature] if signature else [] for signature in found]
         guess = self._guess_by_bits(value, owners)

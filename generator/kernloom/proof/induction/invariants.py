@@ -84,7 +84,9 @@ class LoopInvariant:
                 return strides
         raise Unsupported("its counters and pointers follow no linear pattern")
 
-    def _candidates(self, moving: Mapping[Position, Form], still: Sequence[tuple[Position, Form]]) -> dict[Form, list[int]]:
+    def _candidates(
+        self, moving: Mapping[Position, Form], still: Sequence[tuple[Position, Form]]
+    ) -> dict[Form, list[int]]:
         """Returns forms, each with the constants that may make it 0 or more when added. The strongest comes first."""
         found: dict[Form, set[int]] = {}
 

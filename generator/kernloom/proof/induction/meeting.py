@@ -67,7 +67,7 @@ class Comparison:
                 return True
             if not is_final and not _is_about_a_length(got, wanted):
                 return False
-            if is_final and path.given != 1 and not self._lemmas.doubt(got, wanted, _AT_A_CUT, path.given):
+            if is_final and path.given != 1 and not self._lemmas.doubt(got, wanted, effort, path.given):
                 return True
         return path.implies(path.is_equal(got, wanted))
 

@@ -94,9 +94,9 @@ class Segments:
         try:
             run.run_on(cuts, self._lemmas.deadline)
         except Fork as fork:
-            if run.is_at_a_test:
+            if run.is_at_a_test and not run.path.in_data:
                 return [lead._replace(spec=run.assuming(outcome)) for outcome in fork.outcomes]
-            # A number has been fixed, and what came before it is simpler if that is known from the start.
+            # The outcome may fix a number that is already in use. The code will see it fixed from the start.
             return [lead._replace(spec=self.lead_from(start, (*run.path.facts, x)).spec) for x in fork.outcomes]
         except (OutOfBounds, Unsupported) as error:
             raise replace(_stuck(error, run.path.facts, None, "the spec"), where=run.where) from None
@@ -157,6 +157,7 @@ class Segments:
 
         def afresh(facts: Facts) -> CodeRun:
             path = spec.path.extended(facts[len(spec.path.facts) :])
+            path.lemmas = self._lemmas
             return CodeRun(self._code, start, path, self._call.arrays(start.depth), matcher)
 
         pending = [afresh(())]

@@ -11,11 +11,13 @@ from kernloom.ir.ops import SHIFTS, mask
 from kernloom.proof.induction.arithmetic import Facts, Formula, negation
 from kernloom.proof.induction.forms import ZERO, Form
 from kernloom.proof.induction.reading import Reader, Symbols
+from kernloom.proof.lemmas import Effort, Lemmas
 from kernloom.symbolic.bits import gathered
 from kernloom.symbolic.paths import Path
 from kernloom.symbolic.terms import Term, Value, is_secret, wiring_of
 from kernloom.symbolic.wires import ONE, WIDTH, place_of
 
+_FOR_A_CONDITION = Effort(terms=600, refutations=4, seconds=2)
 _FARTHEST = 1 << 16  # bytes; an offset that can be larger counts as unbounded
 
 
@@ -38,22 +40,31 @@ class SymbolicPath(Reader, Path):
         Reader.__init__(self, symbols, facts)
         Path.__init__(self, symbols.terms)
         self.given: Value = 1  # the conjunction of the conditions on data that have been decided
+        self.lemmas: Lemmas | None = None  # once the code has joined the path
         self.data_conditions: list[Any] = []  # each time that one is decided, without any negation
         self.in_bounds: dict[tuple[str, Form], range] = {}  # the bytes around an anchor that lie within a region
         self._anchors: dict[Form, Offset] = {ZERO: Offset(ZERO, 0)}
         self._spans: dict[Form, tuple[float, float]] = {}
         self._as_data: dict[Term, Value] = {}
-        self._in_data: list[Value] = []  # the control words that data has been computed from
+        self.in_data: list[Value] = []  # the control words that data has been computed from
 
     def assume(self, condition: Value) -> None:
         if (formula := self.truth(condition)) not in self.facts:
             self.facts += (formula,)
 
+    def _follows_from_data(self, condition: Term, formula: Formula) -> bool:
+        """Decides a condition that the code may have built in another way than the spec did. Raises Fork."""
+        for outcome in (1, 0) if self.lemmas and condition.is_secret and self.given != 1 else ():
+            if self.lemmas and not self.lemmas.doubt(condition, outcome, _FOR_A_CONDITION, self.given):
+                self.facts += (formula if outcome else negation(formula),)
+                return bool(outcome)
+        raise Fork(formula, condition.is_secret)
+
     def decide(self, condition: Term) -> bool:
         formula = self.truth(condition)
         holds = negation(formula) not in self.facts and self.implies(formula)
         if not (holds or self.implies(negation(formula))):
-            raise Fork(formula, condition.is_secret)
+            holds = self._follows_from_data(condition, formula)
         if condition.is_secret:
             self.data_conditions.append(self.terms.unnegated(condition)[0])
             self.given = self.terms.op("and", 1, self.given, self.terms.op("xor", 1, condition, int(not holds)))
@@ -111,12 +122,12 @@ class SymbolicPath(Reader, Path):
             return word
         if (number := self.pinned(self.number_of(word))) is not None:
             return number
-        for known in self._in_data:
+        for known in self.in_data:
             if (distance := self.pinned(self.residue(word, 32) - self.residue(known, 32))) is not None:
                 return self.terms.op("add", 32, known, distance & mask(32))
             if self.implies(self.is_equal(word, known)):
                 return known
-        self._in_data.append(word)
+        self.in_data.append(word)
         return word
 
     def as_data(self, value: Value) -> Value:
@@ -154,6 +165,8 @@ class SymbolicPath(Reader, Path):
             return values
         if op in SHIFTS and isinstance(distance := values[1], Term) and not distance.is_secret:
             return [values[0], self.number(self.terms.op("and", bits, distance, bits - 1))]
+        if op in ("and", "or") and all(map(self._is_a_wide_number, values)):  # as in a mask that a length gives
+            return [value if (number := self.pinned(self.number_of(value))) is None else number for value in values]
         if op == "xor" and all(map(self._is_a_wide_number, values)):
             # No loop counts like this. A cipher has met a length, and only the matcher can follow what it does next.
             values = list(map(self.as_data, values))
