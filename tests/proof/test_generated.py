@@ -68,7 +68,7 @@ def test_harmless_edits_still_prove(small_kernel):
     ("planted", "verdict", "complaint"),
     [
         ("cmp r3, #200; it eq; moveq r3, #199", "refuted", "length = 200"),
-        ("movw r12, #30000; cmp r3, r12; bne 1f; subs r3, #1; 1:", "not proved", "none of them reaches"),
+        ("movw r12, #30000; cmp r3, r12; bne 1f; subs r3, #1; 1:", "refuted", "length = 30000"),
         (
             "ldr r12, [sp, #12]; ldr r12, [r12]; cmp r12, #77; it eq; ldrbeq r12, [r1, #16]",
             "refuted",

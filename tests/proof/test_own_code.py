@@ -64,7 +64,7 @@ def test_bad_code_ends_in_one_clear_message(tiny_spec, by_hand, planted, status,
 def test_a_lone_round_loop_on_an_interleaved_state(by_hand):
     sources = by_hand("ascon-permutation", ROUNDS, parameters={"state": "interleaved"})
     proof = proof_of(sources)
-    assert proof.verdict == "proved" and [call.arguments["rounds"] for call in proof.calls][:8] == [*range(1, 9)]
+    assert proof.verdict == "proved" and proof.not_covered == ["the status or invalid arguments of p_permute"]
     assert any("it returns" in warning for warning in proof.warnings)
     assert kernloom.verify(sources).ok and kernloom.bench(sources).cases[0].cycles > 1000
 
@@ -92,7 +92,7 @@ def test_another_network_is_proved_from_its_comparators(by_hand):
 
 
 @pytest.mark.slow
-def test_a_bubble_sort_that_branches_is_proved_up_to_a_stated_length(by_hand):
+def test_a_bubble_sort_that_branches_is_bounded_up_to_a_stated_length(by_hand):
     text = """
         void p_sort(volatile int32_t *d, unsigned n) {
             for (; n > 1; n--)
@@ -102,10 +102,10 @@ def test_a_bubble_sort_that_branches_is_proved_up_to_a_stated_length(by_hand):
     """
     proof = proof_of(by_hand("bubble-sort", text, cflags=["-O1", "-fno-if-conversion", "-fno-if-conversion2"]))
     lengths = [call.arguments["n"] for call in proof.calls]
-    assert proof.verdict == "proved" and lengths == [*range(len(lengths))] and lengths[-1] >= 4
+    assert proof.verdict == "bounded" and lengths == [*range(len(lengths))] and lengths[-1] >= 4
 
 
-@pytest.mark.parametrize(("least", "verdict"), [(40000, "proved"), (40001, "not proved")])
+@pytest.mark.parametrize(("least", "verdict"), [(40000, "proved"), (40001, "refuted")])
 def test_code_that_no_call_reached_must_be_unreachable(write_spec, by_hand, least, verdict):
     spec = write_spec("""
         @export(out=Output(1), data=Input("length"), length=Length(longest=99))

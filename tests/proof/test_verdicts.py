@@ -128,7 +128,8 @@ def test_a_wrong_tag_must_give_minus_one_and_zeros(write_spec, by_hand, wiping, 
     ("limit", "check", "status", "verdict", "not_covered"),
     [
         (5, "by - 1 > 3", 0, "proved", []),
-        (500, "by - 1 > 498", 0, "proved", ["every value of by"]),
+        (500, "by - 1 > 498", 0, "proved", []),
+        (500, "by - 1 > 498 && by != 0x12345678", 0, "refuted", []),
         (5, "0", 1, "proved", ["the status or invalid arguments of p_f"]),
         (5, "by > 4", 0, "refuted", []),
         (5, "by - 1 > 3", 1, "refuted", []),
@@ -143,35 +144,47 @@ def test_a_function_that_refuses_any_argument_answers_for_its_status(
 
 
 def test_the_last_line_names_a_gap_only_if_there_is_one(write_spec, by_hand):
-    fixed = by_hand(write_spec(CROSSING), CROSS.format("nop"), "f")
-    lines, report = run_prove(fixed).stdout.splitlines(), kernloom.prove(fixed)
-    assert lines[-1].startswith("Proved, as built with") and lines[1].endswith("no length; apart and in place")
-    assert (report.every_length, report.not_covered) == (True, [])
-    looping = by_hand(write_spec(INVERTING, "looping"), INVERT.format("nop"), "f")
-    assert run_prove(looping).stdout.splitlines()[-1].startswith("Proved, but not for every length.")
-    report = json.loads(run_prove(looping, "--json").stdout)
-    assert (report["verdict"], report["every_length"], report["not_covered"]) == ("proved", False, ["every length"])
+    looping = by_hand(write_spec(INVERTING), INVERT.format("nop"), "f")
+    lines, report = run_prove(looping).stdout.splitlines(), json.loads(run_prove(looping, "--json").stdout)
+    assert lines[-1].startswith("Proved, as built with") and lines[1].split() == [
+        "p_f",
+        "loops:",
+        "1",
+        "constant",
+        "time",
+    ]
+    assert (report["verdict"], report["every_length"], report["not_covered"]) == ("proved", True, [])
+
+
+def test_bounded_passes_only_on_request(write_spec, by_hand):
+    sources = by_hand(write_spec(INVERTING), INVERT.format("bic r2, #1 << 30"), "f")
+    refused, accepted = run_prove(sources), run_prove(sources, "--bounded")
+    assert (refused.returncode, accepted.returncode) == (1, 0)
+    assert "p_f(n=1073741824)" in refused.stderr and "p_f(n=1073741824)" in accepted.stdout
+    assert "Bounded: right in these calls, but not proved for every length, nor for every address" in refused.stdout
+    report = kernloom.prove(sources, bounded=True)
+    assert (report.ok, report.verdict, report.every_length) == (True, "bounded", False) and report.proofs[0].calls
 
 
 def test_a_read_past_a_buffer_and_a_missing_function_are_admitted(write_spec, by_hand):
     spec = write_spec(CROSSING + "@export(x=InOut(1), secondary=True)\n    def g(x):\n        x[0] = 1\n")
     report = kernloom.prove(by_hand(spec, CROSS.format("ldrb r12, [r1, #8]"), "f"))
-    assert report.ok and report.not_covered == ["the bounds of its reads", "p_g"]
+    assert report.verdict == "bounded" and report.not_covered == ["every address", "the bounds of its reads", "p_g"]
     assert proof_of(by_hand(spec, CROSS.format("ldrb r12, [r1, #8]; add r2, r12"), "f")).verdict == "refuted"
 
 
-def test_the_schoolbook_sort_is_proved_at_small_lengths(by_hand):
+def test_the_schoolbook_sort_is_bounded_at_small_lengths(by_hand):
     proof = proof_of(by_hand("bubble-sort", SCHOOLBOOK % ""))
-    assert proof.verdict == "proved" and {call.arguments["n"] for call in proof.calls} >= {*range(8)}
+    assert proof.verdict == "bounded" and {call.arguments["n"] for call in proof.calls} >= {*range(8)}
     assert proof_of(by_hand("bubble-sort", SCHOOLBOOK % "&& v[k] != 0x12345678")).verdict == "refuted"
 
 
 def test_at_the_time_limit_it_answers_with_what_it_has(write_spec, by_hand, monkeypatch):
     """The clock counts how often it is read."""
-    sources, clock = by_hand(write_spec(INVERTING), INVERT.format("nop"), "f"), count()
+    sources, clock = by_hand(write_spec(INVERTING), INVERT.format("bic r2, #1 << 30"), "f"), count()
     monkeypatch.setattr(deadline, "monotonic", clock.__next__)
     whole = proof_of(sources, time_limit=10**9)
-    proof = proof_of(sources, time_limit=next(clock) // 2)
+    proof = proof_of(sources, time_limit=next(clock) * 2 // 3)
     assert proof.verdict == "not proved" and "ran out while proving f(n=" in proof.reason
     assert 0 < len(proof.calls) < len(whole.calls)
     done = run_prove(sources, "--time-limit", "1e-9")

@@ -12,7 +12,7 @@ from kernloom.proof.fixed_calls import FixedCalls
 from kernloom.proof.induction.induction import Induction, Unproved
 from kernloom.proof.lemmas import Lemmas
 from kernloom.proof.report import BOUNDED, NOT_PROVED, PROVED, Proof
-from kernloom.proof.scope import EVERY_LENGTH, left_open, left_open_by_calls, run_test_calls
+from kernloom.proof.scope import EVERY_LENGTH, has_whole_contexts, left_open, left_open_by_calls, run_test_calls
 from kernloom.proof.strict_harness import StrictHarness
 from kernloom.proof.witnesses import Witnesses
 from kernloom.run.calls import Placement
@@ -40,9 +40,7 @@ class Prover:
     def _by_induction(self) -> bool:
         """Returns whether the full claim holds. Raises Failure if a call that the induction suspects goes wrong."""
         harness, proof = self._harness, self._proof
-        own = harness.implementation
-        streams = (export.streaming.parts for export in own.exports if export.streaming and not own.can_stream(export))
-        if any(own.interface.offers(part) for parts in streams for part in parts):  # The fixed calls report this.
+        if not has_whole_contexts(harness.implementation):  # The fixed calls report what is missing.
             return False
         induction = Induction(harness, self._lemmas, self._report)
         try:

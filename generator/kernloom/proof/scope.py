@@ -75,6 +75,15 @@ def _edge_cases(own: Implementation) -> Iterator[tuple[Case, Placement]]:
             yield from product(_forms(case, own), placements)
 
 
+def has_whole_contexts(own: Implementation) -> bool:
+    """Whether the code has each stream in full or not at all, and a maker for each context that it uses."""
+    streams = (export.streaming.parts for export in own.exports if export.streaming and not own.can_stream(export))
+    makers = (maker for export in own.exports for maker in export.makers)
+    return all(map(own.interface.offers, makers)) and not any(
+        own.interface.offers(x) for parts in streams for x in parts
+    )
+
+
 def run_test_calls(harness: StrictHarness, trials: Sequence[CoveredCase]) -> None:
     """Runs the trials at the placements that they have not had yet, and then the edge cases. Raises Failure."""
     for trial in trials:

@@ -115,7 +115,7 @@ class Witnesses:
         for numbers, whole in product(self._choices_of_numbers(), self._wholes()):
             if (size := self._size(numbers)) > 2 * longest:
                 continue
-            is_short, overlaps = size <= _SHORT, {False, self._call.variant.in_place}
+            is_short, overlaps = size <= _SHORT, {False, bool(self._call.variant.in_place)}
             placed = [found for in_place in overlaps if (found := self._addresses(numbers, in_place))]
             placements = [*(PLACEMENTS if is_short else [ALIGNED]), *placed]
             if whole.stands_alone and whole is self._call.export:

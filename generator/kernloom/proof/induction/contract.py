@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from itertools import product
+from itertools import combinations, product
 from math import prod
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class Variant(NamedTuple):
 
     numbers: Mapping[str, int]  # those that it fixes
     is_valid: bool  # if not, some number lies outside its declared values
-    in_place: bool = False
+    in_place: frozenset[str] = frozenset()  # the outputs that lie on the inputs that they may equal
     is_cut_short: bool = False  # a ciphertext that should end in a tag is shorter than one
 
 
@@ -49,6 +49,18 @@ def variants_of(export: Export) -> Iterator[Variant]:
         yield Variant(dict(zip(listed, values, strict=True)), True)
     if any(map(can_be_invalid, kinds.values())):
         yield Variant({}, False)
+
+
+def _inputs_by_output(export: Export) -> dict[str, str]:
+    outputs = ((name, kind) for name, kind in export.arguments.items() if isinstance(kind, Output))
+    return {name.rstrip("_"): kind.may_equal.rstrip("_") for name, kind in outputs if kind.may_equal}
+
+
+def overlaps_of(export: Export) -> Iterator[frozenset[str]]:
+    """Yields each choice of outputs that can be in place together."""
+    inputs = _inputs_by_output(export)
+    for size in range(1, len(inputs) + 1):
+        yield from (frozenset(some) for some in combinations(inputs, size) if len({inputs[x] for x in some}) == size)
 
 
 class Recorded(NamedTuple):
@@ -109,12 +121,10 @@ class Call:
         self.pointers: dict[int, tuple[str, Form]] = {}
         self._choose_numbers()
         self._place_buffers()
-        kinds = () if variant.in_place else self.export.arguments.items()
-        pairs = [(k.may_equal.rstrip("_"), n.rstrip("_")) for n, k in kinds if isinstance(k, Output) and k.may_equal]
-        self.overlaps = Overlaps(dict(pairs))
-        self.overlaps.matter = len(dict(pairs)) < len(pairs) or any(
-            self.regions[x].is_fixed for pair in pairs for x in pair
-        )
+        inputs = {} if variant.in_place else _inputs_by_output(self.export)
+        self.overlaps = Overlaps({input: output for output, input in inputs.items()})
+        is_shared = len(self.overlaps.outputs) < len(inputs)
+        self.overlaps.matter = is_shared or any(self.regions[name].is_fixed for pair in inputs.items() for name in pair)
 
     def _choose_numbers(self) -> None:
         arithmetic, allowed = self.arithmetic, []
@@ -183,7 +193,7 @@ class Call:
             name = name.rstrip("_")
             if isinstance(kind, InContext):
                 self._place_context(name)
-            elif self.variant.in_place and isinstance(kind, Output) and kind.may_equal:
+            elif name in self.variant.in_place and isinstance(kind, Output) and kind.may_equal:
                 name = kind.may_equal.rstrip("_")
                 self.regions[name].is_writable = True
             elif isinstance(kind, Buffer):

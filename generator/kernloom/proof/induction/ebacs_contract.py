@@ -23,7 +23,7 @@ _TAG, _WIDE = "tag", 8
 class EbacsCall(Call):
     @property
     def _is_aead(self) -> bool:
-        return "ad_length" in self.numbers
+        return len(self.numbers) == 2
 
     @property
     def _sealed(self) -> str:

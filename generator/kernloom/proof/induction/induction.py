@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kernloom.proof.induction.arithmetic import Arithmetic
 from kernloom.proof.induction.code_side import CodeFunction
 from kernloom.proof.induction.contexts import ContextInvariant
-from kernloom.proof.induction.contract import Call, Recorded, Variant, variants_of
+from kernloom.proof.induction.contract import Call, Recorded, Variant, overlaps_of, variants_of
 from kernloom.proof.induction.ebacs_contract import EbacsCall
 from kernloom.proof.induction.product import Product
 from kernloom.proof.induction.reading import Symbols
@@ -67,8 +67,8 @@ class Induction:
         except Stuck as stuck:
             raise Unproved(call, stuck) from None
         yield len(product.invariants), code.may_leak
-        if call.overlaps.matter:
-            yield from self._prove_variant(symbols, recorded, variant._replace(in_place=True))
+        for outputs in overlaps_of(export) if call.overlaps.matter else ():
+            yield from self._prove_variant(symbols, recorded, variant._replace(in_place=outputs))
 
     def _symbol(self, export: Export) -> str:
         return self._own.interface.symbol(self._own.spec.exports[export.name])

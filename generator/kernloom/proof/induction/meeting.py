@@ -26,7 +26,7 @@ from kernloom.proof.induction.states import STACK, State
 from kernloom.proof.induction.symbolic_path import Offset
 from kernloom.proof.lemmas import Effort, Lemmas
 from kernloom.symbolic.memory import Cell, word_of
-from kernloom.symbolic.terms import Value, is_secret, lanes_of
+from kernloom.symbolic.terms import Term, Value, is_secret, lanes_of
 
 _FEW_TERMS = 40
 _AT_A_CUT, _AT_THE_END = Effort(terms=600, refutations=4, seconds=2), Effort(terms=4000, refutations=12, seconds=15)

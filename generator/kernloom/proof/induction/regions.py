@@ -58,12 +58,12 @@ class Region:
         anchor, at = offset = path.offset(form) if form.parts else Offset(ZERO, form.constant)
         if self.is_fixed and not anchor.parts and 0 <= at <= self.size.constant - size:
             return offset
-        known = path.in_bounds.get((self.name, anchor), range(0))
+        known = path.in_bounds.get((self.size, anchor), range(0))
         if at not in known or at + size - 1 not in known:
             if not path.implies(within := path.arithmetic.is_between(anchor + at, 0, self.size - size)):
                 raise Stray(f"{verb} outside {self.name}", within)
             ends = [at, at + size, *((known.start, known.stop) if known else ())]
-            path.in_bounds[self.name, anchor] = range(min(ends), max(ends))
+            path.in_bounds[self.size, anchor] = range(min(ends), max(ends))
         return offset
 
     def _below_the_layers(self, path: SymbolicPath, offset: Offset) -> Cell:
@@ -116,7 +116,8 @@ class Region:
         if anchor.parts or not self.is_fixed:
             raise Unsupported("an address depends both on data and on a length")
         if (key := (at, varying, size)) not in self.tables:
-            self.tables[key] = table_of(tuple(self.load(path, Form(at + x), size) for x in offsets_of(varying)))
+            cells = (self.bytes_at(path, Offset(ZERO, at + x), size) for x in offsets_of(varying))
+            self.tables[key] = table_of(tuple(word_of(path.terms, each) for each in cells))
         return path.terms.lookup(bits, self.tables[key])
 
     def store(self, path: SymbolicPath, form: Form, size: int, value: Value) -> Offset:

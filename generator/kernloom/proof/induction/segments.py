@@ -94,6 +94,7 @@ class Segments:
         try:
             run.run_on(cuts, self._lemmas.deadline)
         except Fork as fork:
+            self._code.may_leak |= fork.is_on_data and not run.is_at_a_test
             if run.is_at_a_test and not run.path.in_data:
                 return [lead._replace(spec=run.assuming(outcome)) for outcome in fork.outcomes]
             # The outcome may fix a number that is already in use. The code will see it fixed from the start.
@@ -175,8 +176,6 @@ class Segments:
                 self._code.may_leak |= fork.is_on_data
                 pending += [code.assuming(x) or afresh((*code.path.facts, x)) for x in fork.outcomes]
             except FlagsAreLive:
-                if start.site.address in self._code.needing_flags or not start.depth:
-                    yield Stuck("it reads flags that it has not set", code.path.facts, code.address)
                 self._code.needing_flags.add(start.site.address)
                 raise Restart from None
             except (Fault, OutOfBounds, Unsupported) as error:

@@ -42,7 +42,7 @@ class SymbolicPath(Reader, Path):
         self.given: Value = 1  # the conjunction of the conditions on data that have been decided
         self.lemmas: Lemmas | None = None  # once the code has joined the path
         self.data_conditions: list[Any] = []  # each time that one is decided, without any negation
-        self.in_bounds: dict[tuple[str, Form], range] = {}  # the bytes around an anchor that lie within a region
+        self.in_bounds: dict[tuple[Form, Form], range] = {}  # by a size and an anchor: the offsets known to fit
         self._anchors: dict[Form, Offset] = {ZERO: Offset(ZERO, 0)}
         self._spans: dict[Form, tuple[float, float]] = {}
         self._as_data: dict[Term, Value] = {}
