@@ -79,6 +79,8 @@ class Prover:
         harness, proof = self._harness, self._proof
         if proof.verdict == BOUNDED:
             proof.reason, proof.not_covered = self._obstacle, list(left_open_by_calls(harness, self._fixed.proved))
+        if proof.verdict == NOT_PROVED and self._obstacle:
+            proof.reason += f"\n  Before that, {self._obstacle}"
         if proof.verdict in (PROVED, BOUNDED):
             proof.not_covered = list(dict.fromkeys([*proof.not_covered, *left_open(harness)]))
             proof.every_length = EVERY_LENGTH not in proof.not_covered

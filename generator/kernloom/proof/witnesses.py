@@ -26,7 +26,7 @@ from kernloom.spec.cases import forged, random_case, streamed, typical_numbers
 from kernloom.spec.model import Case, Export
 from kernloom.symbolic.memory import Unsupported
 
-_LONGEST_RUN, _SHORT = 1 << 20 | 1 << 10, 300  # bytes
+_LONGEST_RUN, _SHORT = (2 << 20) + 1024, 300  # bytes, in all buffers together
 _FURTHER = 64  # bytes, after which a wrong state has surely shown in the output
 _GAP = 512  # bytes between buffers, which leaves room for the other pieces of a stream
 _FIRST_PIECES = (0, 1, 3, 16, 61)
@@ -111,9 +111,9 @@ class Witnesses:
 
     def run(self) -> list[tuple[Case, Placement]]:
         """Raises Failure if a call goes wrong. Otherwise returns a short one, which rare data may still break."""
-        suspects, longest = [], min(_LONGEST_RUN, self._harness.code.family.longest_input)
+        suspects = []
         for numbers, whole in product(self._choices_of_numbers(), self._wholes()):
-            if (size := self._size(numbers)) > 2 * longest:
+            if (size := self._size(numbers)) > _LONGEST_RUN:
                 continue
             is_short, overlaps = size <= _SHORT, {False, bool(self._call.variant.in_place)}
             placed = [found for in_place in overlaps if (found := self._addresses(numbers, in_place))]

@@ -19,7 +19,7 @@ from kernloom.proof.matching import Matcher
 from kernloom.run.decode import Disassembly, Site
 from kernloom.symbolic.memory import Memory, Unsupported
 from kernloom.symbolic.processor import Processor
-from kernloom.symbolic.terms import Term, Value, is_secret
+from kernloom.symbolic.terms import Term, Value, is_secret, possible_of
 
 
 class FlagsAreLive(Exception):
@@ -138,6 +138,8 @@ class CodeRun(Processor):
 
     def require_alignment(self, address: Value, size: int) -> None:
         if size > 1:
+            control, data = split_address(self.terms, address, self.bits)
+            address = address if possible_of(data) % size else control
             low_bits = self.path.arithmetic.remainder(self.path.residue(address, self.bits), size)
             if not self.path.implies(aligned := self.path.arithmetic.is_zero(low_bits)):
                 raise Misaligned(aligned)

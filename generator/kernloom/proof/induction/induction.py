@@ -36,7 +36,7 @@ class Induction:
         self._functions = [Recorded.of(self._own.compiled.exports[export.name]) for export in self._own.exports]
         self._invariants = {name: self._first_invariant(each) for name, each in self._own.compiled.contexts.items()}
         self.executed: set[int] = set()
-        self._unrolls = self._own.is_foreign  # see `SpecFunction`
+        self._unrolls = False  # see `SpecFunction`
         self._is_ebacs = isinstance(self._own.interface, EbacsInterface)
 
     def _first_invariant(self, context: Context) -> ContextInvariant:
@@ -59,7 +59,9 @@ class Induction:
         constants = Memory(symbols.terms, harness.code.family.bits, int)
         constants.areas = static_areas(harness.image)
         entry = call.entry(harness.image.symbols[self._symbol(export)] & ~1)
-        spec = SpecFunction(recorded.program, call.pointers, call.overlaps, self._unrolls)
+        spec = SpecFunction(
+            recorded.program, call.pointers, call.overlaps, bool(export.lengths or export.contexts), self._unrolls
+        )
         code = CodeFunction(harness.code, own.core, constants, call, own.is_strict, self.executed)
         product = Product(symbols, self._lemmas, call, spec, code)
         try:
@@ -91,10 +93,15 @@ class Induction:
 
     def _prove_in_either_way(self, recorded: Recorded) -> ProvedFunction:
         """Generated assembly has the loops of its spec. Any other code may or may not have the short ones."""
+        self._unrolls = self._own.is_foreign
         try:
             return self._prove_function(recorded)
         except Unproved as first:
-            if self._own.is_assembly and not self._own.is_foreign:
+            if (
+                self._own.is_assembly
+                and not self._own.is_foreign
+                and (recorded.export.lengths or recorded.export.contexts)
+            ):
                 raise
             self._unrolls = not self._unrolls
             try:

@@ -184,7 +184,7 @@ class Reader:
                 if self.implies(formula):
                     return self.number_of(arm)
             return choice(condition, self.number_of(args[1]), self.number_of(args[2]))
-        if op in COMPARATORS:
+        if op in COMPARATORS and not term.is_secret:
             first, second = map(self.number_of, args if op.startswith("min") else args[::-1])
             return choice(self._is_less(op.endswith("s"), term.attr, *args), first, second)
         if op in ("eq", "ltu", "lts") or (op in _BITWISE and term.possible == 1):

@@ -25,14 +25,15 @@ from kernloom.proof.induction.symbolic_path import Fork, SymbolicPath
 from kernloom.proof.lemmas import Lemmas
 from kernloom.proof.matching import Matcher
 from kernloom.symbolic.memory import OutOfBounds, Unsupported
-from kernloom.symbolic.processor import MOST_INSTRUCTIONS
 from kernloom.symbolic.terms import Term, wiring_of
 
-_MOST_CUTS = 80  # that the spec may pass before the code meets it
-_MOST_MISSES = 300  # from one state, on all its paths
+_MOST_CUTS = 40  # that the spec may pass before the code meets it
+_MOST_MISSES = 150  # from one state, on all its paths
+_MOST_MISSES_ON_DATA, _MOST_FORKS_ON_DATA = 100, 200  # in one function; a sort has no end of either
 _MOST_FORKS, _MOST_FORKS_AT_THE_END = 64, 1024  # of the code, while it follows one run of the spec
 _PATIENCE = 10  # seconds, for the lemmas that fail in one run
 _SPARE_INSTRUCTIONS, _INSTRUCTIONS_PER_OPERATION = 1000, 100
+_FAR = 10  # times that budget, for the last run
 
 
 @dataclass(eq=False)
@@ -61,7 +62,11 @@ class Lead(NamedTuple):
     start: State
     spec: SpecRun
     cuts: int = 1  # the number of cut points at which it stops
-    first_miss: Stuck | None = None  # why the code did not meet it at an earlier one
+
+
+def _budget(spec: SpecRun) -> int:
+    """Returns the number of instructions that the code may take to follow a run of the spec."""
+    return _SPARE_INSTRUCTIONS + _INSTRUCTIONS_PER_OPERATION * spec.instructions
 
 
 def _is_new(term: Term, matcher: Matcher) -> bool:
@@ -72,7 +77,7 @@ def _is_new(term: Term, matcher: Matcher) -> bool:
 class Segments:
     def __init__(self, symbols: Symbols, lemmas: Lemmas, call: Call, spec: SpecFunction, code: CodeFunction) -> None:
         self._symbols, self._terms, self._lemmas, self._call = symbols, symbols.terms, lemmas, call
-        self._spec, self._code = spec, code
+        self._spec, self._code, self._misses_on_data, self._forks_on_data = spec, code, 0, 0
         self._matcher_of = lru_cache(maxsize=16)(self._new_matcher)
 
     def _new_matcher(self, made: tuple[Term, ...]) -> Matcher:
@@ -89,7 +94,7 @@ class Segments:
 
     def _forks_of(self, lead: Lead) -> list[Lead]:
         """Runs the spec to its cut point. If it forks on the way, returns a lead for each outcome."""
-        start, run, cuts, _ = lead
+        start, run, cuts = lead
         self._terms.on_made = run.made.setdefault
         try:
             run.run_on(cuts, self._lemmas.deadline)
@@ -107,7 +112,7 @@ class Segments:
 
     def _run_to_the_end(self, start: State, spec: SpecRun, code: CodeRun) -> None:
         while not code.has_returned:
-            if code.instructions == MOST_INSTRUCTIONS:
+            if code.instructions == _FAR * _budget(spec):
                 raise Unsupported("it does not return when the spec does")
             self._lemmas.deadline.check()
             code.advance()
@@ -124,7 +129,7 @@ class Segments:
         comparison, found = Comparison(self._call, start, spec, code, self._lemmas), None
         is_label, news, stores, code.limits = start.depth > 0 and not code.instructions, list[Term](), 0, spec.memory
         try:
-            while code.instructions < _SPARE_INSTRUCTIONS + _INSTRUCTIONS_PER_OPERATION * spec.instructions:
+            while code.instructions < _budget(spec):
                 if code.has_returned:
                     self._terms.on_made = None
                     return found or comparison.meeting_after_a_refusal()
@@ -174,6 +179,9 @@ class Segments:
                     yield state or Stuck("", code.path.facts, code.address)
             except Fork as fork:
                 self._code.may_leak |= fork.is_on_data
+                self._forks_on_data += fork.is_on_data
+                if self._forks_on_data > _MOST_FORKS_ON_DATA:
+                    raise Stuck("data takes it along too many paths", code.path.facts, code.address) from None
                 pending += [code.assuming(x) or afresh((*code.path.facts, x)) for x in fork.outcomes]
             except FlagsAreLive:
                 self._code.needing_flags.add(start.site.address)
@@ -190,7 +198,7 @@ class Segments:
         """
         found, put_off, pending, misses = list[State](), list[Lead](), leads.copy(), 0
         while pending:
-            start, spec, cuts, first_miss = lead = pending.pop()
+            start, spec, cuts = lead = pending.pop()
             if forks := self._forks_of(lead):
                 pending += forks
                 continue
@@ -204,11 +212,10 @@ class Segments:
                 met.append(outcome) if isinstance(outcome, State) else missed.append(outcome)
             found += met
             if missed:
-                first_miss = first_miss or next((replace(x, where=spec.where) for x in missed if x.reason), None)
-                if cuts == _MOST_CUTS or (misses := misses + 1) == _MOST_MISSES:
-                    raise first_miss or replace(
-                        missed[0], reason="it falls out of step with the spec", where=spec.where
-                    )
+                misses, self._misses_on_data = misses + 1, self._misses_on_data + (spec.path.given != 1)
+                if cuts == _MOST_CUTS or misses == _MOST_MISSES or self._misses_on_data == _MOST_MISSES_ON_DATA:
+                    last = max(missed, key=lambda miss: bool(miss.reason))
+                    raise replace(last, reason=last.reason or "it falls out of step with the spec", where=spec.where)
                 further = [miss.facts for miss in missed] if met else [spec.path.facts]
-                pending += [Lead(start, self.lead_from(start, facts).spec, cuts + 1, first_miss) for facts in further]
+                pending += [Lead(start, self.lead_from(start, facts).spec, cuts + 1) for facts in further]
         return found, put_off

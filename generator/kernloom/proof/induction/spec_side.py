@@ -37,6 +37,7 @@ class SpecFunction:
     program: Program
     pointers: Mapping[int, tuple[str, Form]]  # the region and the offset that each pointer argument gives
     overlaps: Overlaps
+    has_lengths: bool
     unrolls: bool = False  # short loops, which hand-written code is unlikely to have in the same form
     joins: set[int] = field(default_factory=set)  # where the arms of a symbolic branch meet
     loops: set[int] = field(default_factory=set)  # the tests of the loops whose number of iterations is symbolic
@@ -184,6 +185,8 @@ class SpecRun(SpecEngine):
 
     def _may_cut_here(self) -> bool:
         """Code whose short loops differ from the spec's will not have its scratch buffers either."""
+        if self._function.unrolls and not self._function.has_lengths:  # Its paths can then be proved one by one.
+            return False
         return not self._function.unrolls or self._what_is_live()[1].keys() <= self._names_on_entry
 
     def _what_is_live(self) -> tuple[dict[Slot, Any], dict[str, Region]]:
