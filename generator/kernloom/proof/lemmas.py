@@ -76,7 +76,7 @@ class _Growth:
             self._mention(given, _SECOND, 0),
         )
 
-    def _mention(self, value: Value, side: int, depth: int, is_index: bool = False) -> Any:
+    def _mention(self, value: Value, side: int, depth: int, user: str = "") -> Any:
         if isinstance(value, int):
             return value
         if (slot := self._slots.get(value)) is None:
@@ -86,8 +86,9 @@ class _Growth:
             reach = self._reach[value] = before | side
             if value.args:
                 self._unshared += (reach != _BOTH) - (before != 0)
-                is_urgent = self._opens_tables and (value.op == "lookup" or (is_index and value.op == "wires"))
-                can_wait = reach == _BOTH and not (self._opens_tables and value.op in ("mul", "wires"))
+                is_urgent = self._opens_tables and (value.op == "lookup" or (user, value.op) == ("lookup", "wires"))
+                is_of_a_product = value.op == "mul" or (user, value.op) == ("mul", "wires")
+                can_wait = reach == _BOTH and not (self._opens_tables and is_of_a_product)
                 rank = -1 if is_urgent else depth if self._is_even else can_wait
                 heappush(self._queue, (rank, -value.index, reach, value))
         return slot, value.possible
@@ -111,7 +112,7 @@ class _Growth:
                 self._unshared -= reach != _BOTH
                 self.inner.append(term)
                 depth += term.op != "wires"
-                args = [self._mention(arg, reach, depth, term.op == "lookup") for arg in term.args]
+                args = [self._mention(arg, reach, depth, term.op) for arg in term.args]
                 return self._slots[term], term.op, term.attr, *args
         return None
 

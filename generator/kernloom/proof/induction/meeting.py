@@ -169,7 +169,8 @@ class Comparison:
         if not (self._new_data or spec.path.data_conditions):
             return True
         held = bits_in(values_in(code.named_registers().values(), code.regions.values()))
-        untested = [condition for condition in spec.path.data_conditions if not held[condition]]
+        # Code that may refuse without touching its outputs can only be followed while the verdict is at hand.
+        untested = [each for each in spec.path.data_conditions if self._call.frees_outputs or not held[each]]
         if len(self._path.data_conditions) - len(spec.path.data_conditions) < len(set(untested)):
             return False
         return not any(bits & ~held[term] for term, bits in self._new_data.items())
