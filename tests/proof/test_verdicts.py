@@ -237,7 +237,7 @@ STREAM = """
 @pytest.mark.parametrize(
     ("right", "wrong", "verdict", "complaint"),
     [
-        ("", "", "bounded", "s may differ at byte 4"),  # It marks a live stream in a way of its own.
+        ("", "", "bounded", "out of step"),  # It keeps in a register what the spec keeps in memory.
         ("{ *out = s[1]", "{ if (s[0] == 0x12345678) *out = 0; *out = s[1]", "refuted", "in place"),
         ("s[0] += s[1];", "*(uint16_t *)s += s[1];", "refuted", "key = ffffffff"),
         ("s[0] = 0,", "s[0] = s[0] == 0x12345678,", "refuted", "s is wrong"),

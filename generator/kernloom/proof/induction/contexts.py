@@ -21,7 +21,7 @@ from kernloom.symbolic.terms import Term, Terms, Value
 
 WordAt = Callable[[int], Value]  # gives the word at an offset of one context
 IN_SPEC, IN_CODE = 0, 1
-_FEW_VALUES = 4
+_FEW_VALUES, _MOST_RAISES = 4, 1
 _Word = tuple[int, int]  # a side and an offset
 
 
@@ -30,8 +30,12 @@ class _Values:
 
     def __init__(self, limits: Sequence[int]) -> None:
         self._limits, self.seen = limits, frozenset[int]()
+        self._raised_in: set[Arithmetic] = set()  # the proofs that have raised its limit
 
-    def add(self, value: int) -> None:
+    def add(self, value: int, proof: Arithmetic | None = None) -> None:
+        if proof and len(self.seen) > _FEW_VALUES:
+            self._raised_in.add(proof)
+            value = U32.mask if len(self._raised_in) > _MOST_RAISES else value  # It counts up slowly, without end.
         self.seen |= {value}
         if len(self.seen) > _FEW_VALUES:
             limit = next(n for n in self._limits if n >= max(self.seen))
@@ -130,7 +134,7 @@ class ContextInvariant:
                 while example := arithmetic.example(
                     reader.facts, conjunction([is_new, negation(values.contain(arithmetic, word))]), [word]
                 ):
-                    values.add(example[0])
+                    values.add(example[0], arithmetic)
         self._outcomes.append(after)
         self.relaid.update(relaid)
         self._find_layout()

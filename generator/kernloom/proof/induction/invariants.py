@@ -18,13 +18,15 @@ from kernloom.proof.induction.arithmetic import Facts, Formula, conjunction, neg
 from kernloom.proof.induction.forms import ZERO, Form, nearest_residue
 from kernloom.proof.induction.merging import differing, related_bits
 from kernloom.proof.induction.reading import Reader, Symbols, is_data
+from kernloom.proof.induction.recording import Program
 from kernloom.proof.induction.spec_side import SPACING
-from kernloom.proof.induction.states import Position, State, words_of
+from kernloom.proof.induction.states import SLOT, Position, State, words_of
 from kernloom.proof.induction.symbolic_path import SymbolicPath
 from kernloom.symbolic.memory import Unsupported
 from kernloom.symbolic.terms import is_secret
 
 _MOST_EXAMPLES = 200
+_WIDEST_STEP = 33  # iterations of the spec for one of the code
 
 
 class _Strides(NamedTuple):
@@ -55,10 +57,12 @@ def _strides(positions: Sequence[Position], examples: Sequence[Sequence[int]]) -
 
 
 class LoopInvariant:
-    def __init__(self, symbols: Symbols, entry: State, bits: int, sizes: Collection[Form], limits: Collection[int]):
-        """`sizes` are those of the buffers, and `limits` are constants that may bound a variable of the spec."""
+    def __init__(self, symbols: Symbols, entry: State, bits: int, sizes: Collection[Form], program: Program) -> None:
+        """`sizes` are those of the buffers."""
+        assert entry.loop
         self._symbols, self._arithmetic, self._entry, self._bits = symbols, symbols.arithmetic, entry, bits
-        self._sizes, self._limits, self._depth = sizes, sorted(limits), entry.depth + 1
+        self._sizes, self._limits, self._depth = sizes, sorted(program.thresholds_in(entry.loop)), entry.depth + 1
+        self._counter = program.counter_of(entry.loop)
         self._readers = [Reader(symbols, entry.facts)]
         self._arrivals: list[State] = []
         self._moving: dict[Position, Form] = {}  # the latest guess at each control word that changes
@@ -92,7 +96,9 @@ class LoopInvariant:
 
         def add(form: Form, margins: Collection[int]) -> None:
             form = Form(nearest_residue(form.constant, SPACING), form.parts)  # a pointer of the spec becomes an offset
-            if not (self._symbols.is_address(form) or self._names.isdisjoint(dict(form.parts))):
+            if dead.isdisjoint(dict(form.parts)) and not (
+                self._symbols.is_address(form) or self._names.isdisjoint(dict(form.parts))
+            ):
                 unit = gcd(*(c for _, c in form.parts))
                 for signed in (form, form * -1):
                     reduced = Form(0, tuple((atom, c // unit) for atom, c in signed.parts))
@@ -102,11 +108,22 @@ class LoopInvariant:
         # Bounds by it would be useless, and slow to check.
         words = [*moving.items(), *still]
         dead = self._symbols.by_arm.difference(atom for p, form in words if p.is_in_the_spec for atom, _ in form.parts)
+        if self._counter:  # Its index settles all the spec's words. The code may also watch a count or a pointer.
+            index, end = self._counter
+            limit = self._readers[0].number_of(end if isinstance(end, int) else self._entry.slots[end])
+            for position, form in moving.items():
+                if position.holder is index:
+                    add(form - limit, range(_WIDEST_STEP))
+                for other in {form for _, form in words} if self._symbols.is_address(form) else {ZERO}:
+                    if self._symbols.is_address(other) == self._symbols.is_address(form) and position.kind != SLOT:
+                        add(form - other, (0, 1))
+            for name in self._names:
+                add(Form(0, ((name, 1),)), (0,))
+            return {form: sorted(constants) for form, constants in sorted(found.items())}
         others = {ZERO, *self._sizes, *(form for _, form in words)}
         for position, form in moving.items():
             for other in others:
-                if dead.isdisjoint(dict((form - other).parts)):
-                    add(form - other, (0, 1))
+                add(form - other, (0, 1))
             if position.is_in_the_spec and 0 <= form.constant < SPACING // 2:
                 for limit in self._limits:
                     add(form - limit, (0,))
@@ -204,7 +221,7 @@ class LoopInvariant:
 
 
 def _may_be_a_bound(position: Position, value: object) -> bool:
-    return position.kind == "slot" if isinstance(value, int) else not is_secret(value)  # type: ignore[arg-type]
+    return position.kind == SLOT if isinstance(value, int) else not is_secret(value)  # type: ignore[arg-type]
 
 
 def _combined(multiples: Mapping[Position, int], counts: Mapping[Position, Form]) -> Form:

@@ -53,8 +53,7 @@ class Product:
         if len(self._scopes) > _DEEPEST:
             raise Stuck("its loops do not repeat in step with the spec's", entry.facts, entry.site.address)
         sizes = [region.size for region in self._call.regions.values()]
-        limits = self._program.thresholds_in(entry.loop)
-        invariant, state = LoopInvariant(self._symbols, entry, self._bits, sizes, limits), entry
+        invariant, state = LoopInvariant(self._symbols, entry, self._bits, sizes, self._program), entry
         for _ in range(_MOST_ROUNDS):
             self._scopes[entry.key] = _Scope(entry.loop)
             reached = self._explore(self._successors(state))

@@ -79,6 +79,13 @@ class Program:
         steps = self.code[part.start : part.stop] if part else self.code
         return {n for step in steps if isinstance(step, Action) for slot in step.results for n in slot.thresholds}
 
+    def counter_of(self, loop: range) -> tuple[Operand, Operand] | None:
+        """Returns the index of a counted loop and its end."""
+        comparison, test = self.code[loop.start : loop.start + 2]
+        if isinstance(comparison, Action) and isinstance(test, Test) and test.is_counted:
+            return comparison.operands[0], comparison.operands[1]
+        return None
+
     def live_in_a_loop(self, head: int) -> set[Slot]:
         """Returns the slots that are live at the head of a loop whose test will pass."""
         at, test = next((at, self.code[at]) for at in count(head) if isinstance(self.code[at], Test))
