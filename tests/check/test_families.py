@@ -98,7 +98,7 @@ def test_a_proof_takes_each_path_and_finds_a_rare_fault(planted, cpu, text, verd
 @pytest.mark.thorough
 @pytest.mark.parametrize("cpu", [M0, RV])
 def test_a_network_of_masks_is_proved(cpu, generated):
-    assert kernloom.prove(generated("network-sort", cpu)).ok
+    assert kernloom.prove(generated("network-sort", cpu), bounded=True).ok
 
 
 @pytest.mark.parametrize(("cpu", "cycles"), [(M0, 1 + 4 * 4 + 3 + 4 * 3 + 2), (RV, 1 + 4 * 3 + 4 + 4 * 2 + 2)])

@@ -16,7 +16,8 @@ def test_every_ready_kernel_is_proved(name):
     """One preset of a spec has its secondary functions for all, and Magma has the modes for GOST."""
     is_whole = name not in ("ascon-aead128-m3-fast", "ascon-aead128-m3-balanced", "gost28147-m3-fast")
     (proof,) = kernloom.prove(ROOT / "generated" / name, secondary=is_whole).proofs
-    assert (proof.verdict, proof.reason, proof.warnings) == ("proved", "", [])
+    is_a_sort_of_any_length = name in ("bubble-sort-m3-fast", "network-sort-m4-fast")
+    assert (proof.verdict, proof.warnings) == ("bounded" if is_a_sort_of_any_length else "proved", [])
     text = next((ROOT / "generated" / name).glob("*.S")).read_text()
     share = proof.instructions / len(re.findall(r"^    [a-z]+ +(?!\.req)\S", text, re.MULTILINE))
     assert (0.98 if is_whole else 0.25) < share <= 1

@@ -39,7 +39,8 @@ def test_a_loop_is_proved_for_every_length(write_spec, by_hand):
     ("place", "planted", "complaint"),
     [
         ("before", "uxth r2, r2", "n = 655"),
-        ("after", "ubfx r5, r5, #0, #12", "n = 4"),
+        ("after", "cmp r5, r2; beq 2f; cmp r5, #4096; it eq; moveq r5, r2", "n = 4"),
+        thorough("after", "ubfx r5, r5, #0, #12", "has not returned"),
         ("inside", f"movw r12, #50000; cmp r5, r12; {SPOIL}", "wrong at byte 50000"),
         ("inside", f"and r12, r1, #63; cmp r12, #37; {SPOIL}", "in at 0x"),
         ("before", "bic r0, #1 << 31", "out at 0x"),

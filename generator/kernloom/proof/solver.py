@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+import psutil
+
 from kernloom.base.errors import KernloomError
 from kernloom.proof.cones import Cone
 from kernloom.symbolic import lanes
 from kernloom.symbolic.terms import Term
 from kernloom.symbolic.wires import ONE, WIDTH, place_of
 
-_MEGABYTES = 1500
+_MEGABYTES = 1200  # for one question. Bitwuzla compares its limit with the memory of the whole process.
 _KINDS = {
     "and": "BV_AND", "or": "BV_OR", "xor": "BV_XOR", "add": "BV_ADD", "sub": "BV_SUB", "mul": "BV_MUL",
     "udiv": "BV_UDIV", "shl": "BV_SHL", "shr": "BV_SHR", "sar": "BV_ASHR", "ror": "BV_ROR",
@@ -113,7 +115,7 @@ def counterexample(cone: Cone, seconds: float, fixed: Mapping[Term, int] | None 
     bitwuzla, options = formula.module, formula.module.Options()
     options.set(bitwuzla.Option.PRODUCE_MODELS, True)
     options.set(bitwuzla.Option.TIME_LIMIT_PER, 1 + int(1000 * seconds))
-    options.set(bitwuzla.Option.MEMORY_LIMIT, _MEGABYTES)
+    options.set(bitwuzla.Option.MEMORY_LIMIT, (psutil.Process().memory_info().rss >> 20) + _MEGABYTES)
     solver = bitwuzla.Bitwuzla(formula.manager, options)
     solver.assert_formula(formula.is_set(given), formula.make("DISTINCT", formula.word(first), formula.word(second)))
     if (result := solver.check_sat()) == bitwuzla.Result.UNKNOWN:

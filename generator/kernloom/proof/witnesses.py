@@ -21,13 +21,14 @@ from kernloom.proof.scope import all_ones
 from kernloom.proof.strict_harness import StrictHarness
 from kernloom.run.calls import ALIGNED, Placement
 from kernloom.run.emulator import FREE_ADDRESSES
-from kernloom.run.plan import PLACEMENTS
+from kernloom.run.plan import PLACEMENTS, long_lengths
 from kernloom.spec.cases import forged, random_case, streamed, typical_numbers
 from kernloom.spec.model import Case, Export
 from kernloom.symbolic.memory import Unsupported
 
 _LONGEST_RUN, _SHORT = (2 << 20) + 1024, 300  # bytes, in all buffers together
 _FURTHER = 64  # bytes, after which a wrong state has surely shown in the output
+_PAST_16_BITS = (1 << 16) + 2 * _FURTHER
 _GAP = 512  # bytes between buffers, which leaves room for the other pieces of a stream
 _FIRST_PIECES = (0, 1, 3, 16, 61)
 
@@ -58,12 +59,15 @@ class Witnesses:
         return self._least(TRUE)
 
     def _choices_of_numbers(self) -> Iterator[dict[str, int]]:
-        """Yields the smallest numbers, and then those in which each length in turn is somewhat longer."""
+        """Yields the smallest numbers, and then those in which each length in turn is longer."""
         if (least := self._numbers) is not None:
             yield least
             for name, more in product(self._call.export.lengths, (1, _FURTHER)):
                 if numbers := self._least(self._arithmetic.is_natural(self._call.numbers[name] - least[name] - more)):
                     yield numbers
+            # A count that is cut short follows no linear pattern, so the proof is stuck long before the fault.
+            for name, _, length in long_lengths(self._call.export, _PAST_16_BITS):
+                yield least | {name: length}
 
     def _addresses(self, numbers: dict[str, int], in_place: bool) -> Placement | None:
         """Returns addresses under which the proof is stuck, and at which the emulator can put buffers."""

@@ -138,14 +138,14 @@ class CodeRun(Processor):
 
     def require_alignment(self, address: Value, size: int) -> None:
         if size > 1:
-            control, data = split_address(self.terms, address, self.bits)
+            control, data = split_address(self.path, address, self.bits)
             address = address if possible_of(data) % size else control
             low_bits = self.path.arithmetic.remainder(self.path.residue(address, self.bits), size)
             if not self.path.implies(aligned := self.path.arithmetic.is_zero(low_bits)):
                 raise Misaligned(aligned)
 
     def load(self, address: Value, size: int) -> Value:
-        control, data = split_address(self.terms, address, self.bits)
+        control, data = split_address(self.path, address, self.bits)
         region, offset = self._place(control)
         self._function.may_leak |= data != 0
         if region is None:

@@ -7,11 +7,13 @@ state that its functions can reach.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from kernloom.ir.nodes import U32
-from kernloom.proof.induction.arithmetic import FALSE, TRUE, Arithmetic, Formula, conjunction, disjunction, negation
+from kernloom.proof.induction.arithmetic import FALSE, Arithmetic, Formula, conjunction, disjunction, negation
 from kernloom.proof.induction.forms import Form
 from kernloom.proof.induction.merging import bit_names
 from kernloom.proof.induction.reading import Reader
@@ -32,19 +34,38 @@ class _Values:
         self._limits, self.seen = limits, frozenset[int]()
         self._raised_in: set[Arithmetic] = set()  # the proofs that have raised its limit
 
+    @property
+    def are_few(self) -> bool:
+        return len(self.seen) <= _FEW_VALUES
+
     def add(self, value: int, proof: Arithmetic | None = None) -> None:
-        if proof and len(self.seen) > _FEW_VALUES:
+        if proof and not self.are_few:
             self._raised_in.add(proof)
             value = U32.mask if len(self._raised_in) > _MOST_RAISES else value  # It counts up slowly, without end.
         self.seen |= {value}
-        if len(self.seen) > _FEW_VALUES:
+        if not self.are_few:
             limit = next(n for n in self._limits if n >= max(self.seen))
             self.seen = frozenset([*range(_FEW_VALUES), limit])
 
     def contain(self, arithmetic: Arithmetic, word: Form) -> Formula:
-        if len(self.seen) > _FEW_VALUES:
+        if not self.are_few:
             return arithmetic.is_natural(word * -1 + max(self.seen))
         return disjunction(arithmetic.is_zero(word - value) for value in sorted(self.seen))
+
+
+class _Clause(NamedTuple):
+    """Limits the word at an offset, wherever some other words have given values."""
+
+    mark: int  # or 0, if the context is no stream
+    guard: tuple[tuple[int, int], ...]  # offsets and values, the mark's among them
+    at: int
+    values: _Values
+
+    def applies(self, reader: Reader, word_at: WordAt) -> Formula:
+        return conjunction(reader.is_equal(word_at(at), value) for at, value in self.guard)
+
+    def is_met(self, reader: Reader, word_at: WordAt) -> Formula:
+        return self.values.contain(reader.arithmetic, reader.number_of(word_at(self.at)))
 
 
 class ContextInvariant:
@@ -59,38 +80,54 @@ class ContextInvariant:
         """`public` has the offsets of the revealed words, and `limits` are constants that may bound them."""
         self.code_size, self.public, is_stream = code_size, public, isinstance(context, Stream)
         self._mark_at = 4 * context.mark_at if isinstance(context, Stream) else context.size
-        steps = sorted({U32.mask, *limits, *(n - 1 for n in limits if n)})
-        self._values = {  # by mark and offset. A context that is no stream has the mark 0.
-            mark: {at: _Values(steps) for at in sorted(public) if at < self._mark_at}
+        self._limits = sorted({U32.mask, *limits, *(n - 1 for n in limits if n)})
+        self._clauses = [
+            _Clause(mark, ((self._mark_at, mark),) if is_stream else (), at, _Values(self._limits))
             for mark in (sorted(marks - {0}) if is_stream else [0])
-        }
+            for at in sorted(public)
+            if at < self._mark_at
+        ]
         self.relaid: set[int] = set()  # the offsets of the words that are not the same on both sides
         # What each call has left. A stream may also be all zeros.
         self._outcomes: list[tuple[WordAt, WordAt]] = [(lambda at: 0, lambda at: 0)] if is_stream else []
         self._layout: dict[_Word, list[tuple[_Word | None, int, int]]] = {}  # each bit's source, number and inversion
 
-    def _values_under(self, mark: int) -> dict[int, _Values]:
-        return self._values.get(mark) or self._values.get(0, {})
+    def _clauses_under(self, mark: int) -> list[_Clause]:
+        return [clause for clause in self._clauses if clause.mark in (0, mark)]
 
     def version(self, mark: int) -> object:
         """Changes whenever the invariant is weakened for the functions that have this mark."""
-        return [values.seen for values in self._values_under(mark).values()], self._layout
+        return [clause.values.seen for clause in self._clauses_under(mark)], self._layout
 
-    def expect(self, contents: bytes) -> None:
-        """Takes in what a test has seen in the context, which saves proving a function again after each weakening."""
-        words = np.frombuffer(contents.ljust(self._mark_at + 4, b"\0"), "<u4", self._mark_at // 4 + 1).tolist()
-        for at, values in self._values_under(words[-1]).items():
-            values.add(words[at // 4])
+    def expect(self, seen: Collection[bytes]) -> None:
+        """Takes in what tests have seen in the context, which saves proving a function again after each weakening.
 
-    def _is_live(self, reader: Reader, word_at: WordAt, mark: int) -> Formula:
-        return TRUE if 0 in self._values else reader.is_equal(word_at(self._mark_at), mark)
+        A word with few values may be a phase. Each gets a clause of its own for any word that it keeps lower.
+        """
+        size = self._mark_at + 4
+        rows = [np.frombuffer(each.ljust(size, b"\0"), "<u4", size // 4).tolist() for each in sorted(seen)]
+
+        def filled(clause: _Clause) -> _Clause:
+            for words in rows:
+                if all(words[at // 4] == value for at, value in clause.guard):
+                    clause.values.add(words[clause.at // 4])
+            return clause
+
+        for phase, clause in product(list(map(filled, self._clauses)), repeat=2):
+            if phase.mark == clause.mark and phase.values.are_few and not clause.values.are_few:
+                for value in sorted(phase.values.seen):
+                    own = filled(
+                        clause._replace(guard=(*clause.guard, (phase.at, value)), values=_Values(self._limits))
+                    )
+                    if not own.values.are_few and 2 * max(own.values.seen) <= max(clause.values.seen) + 1 < U32.mask:
+                        self._clauses.append(own)
 
     def assumed(self, reader: Reader, word_at: WordAt, mark: int) -> Formula:
         """Returns what a function with this mark may assume on entry."""
-        limited = (
-            x.contain(reader.arithmetic, reader.number_of(word_at(at))) for at, x in self._values_under(mark).items()
+        return conjunction(
+            disjunction([negation(clause.applies(reader, word_at)), clause.is_met(reader, word_at)])
+            for clause in self._clauses_under(mark)
         )
-        return disjunction([negation(self._is_live(reader, word_at, mark)), conjunction(limited)])
 
     def relaid_word(self, terms: Terms, word: _Word, unknown: Callable[[_Word], Term]) -> Value:
         """Returns what one of the relaid words holds on one side."""
@@ -120,21 +157,17 @@ class ContextInvariant:
         `before` gives the words on entry, unless the call creates the context.
         """
         arithmetic, word_at = reader.arithmetic, after[IN_SPEC]
-        for mark, words in self._values.items():
-            for at, values in words.items():
-                is_kept = FALSE
-                if before:
-                    is_kept = conjunction(
-                        [self._is_live(reader, before, mark), reader.is_equal(before(at), word_at(at))]
-                    )
-                is_new, word = (
-                    conjunction([self._is_live(reader, word_at, mark), negation(is_kept)]),
-                    reader.number_of(word_at(at)),
+        for clause in self._clauses:
+            word, is_kept = reader.number_of(word_at(clause.at)), FALSE
+            if before:
+                is_kept = conjunction(
+                    [clause.applies(reader, before), reader.is_equal(before(clause.at), word_at(clause.at))]
                 )
-                while example := arithmetic.example(
-                    reader.facts, conjunction([is_new, negation(values.contain(arithmetic, word))]), [word]
-                ):
-                    values.add(example[0], arithmetic)
+            is_new = conjunction([clause.applies(reader, word_at), negation(is_kept)])
+            while example := arithmetic.example(
+                reader.facts, conjunction([is_new, negation(clause.is_met(reader, word_at))]), [word]
+            ):
+                clause.values.add(example[0], arithmetic)
         self._outcomes.append(after)
         self.relaid.update(relaid)
         self._find_layout()

@@ -45,8 +45,7 @@ class Induction:
         limits = {limit for each in self._functions for limit in each.program.thresholds_in(None)}
         size = self._own.context_sizes.get(context.name, context.size)
         invariant = ContextInvariant(context, size, public, marks, limits)
-        for contents in self._harness.seen_contexts[context.name] if public else ():
-            invariant.expect(contents)
+        invariant.expect(self._harness.seen_contexts[context.name])
         return invariant
 
     def _prove_variant(self, symbols: Symbols, recorded: Recorded, variant: Variant) -> Iterator[tuple[int, bool]]:

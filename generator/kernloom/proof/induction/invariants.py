@@ -110,10 +110,10 @@ class LoopInvariant:
         dead = self._symbols.by_arm.difference(atom for p, form in words if p.is_in_the_spec for atom, _ in form.parts)
         if self._counter:  # Its index settles all the spec's words. The code may also watch a count or a pointer.
             index, end = self._counter
-            limit = self._readers[0].number_of(end if isinstance(end, int) else self._entry.slots[end])
+            last = self._readers[0].number_of(end if isinstance(end, int) else self._entry.slots[end])
             for position, form in moving.items():
                 if position.holder is index:
-                    add(form - limit, range(_WIDEST_STEP))
+                    add(form - last, range(_WIDEST_STEP))
                 for other in {form for _, form in words} if self._symbols.is_address(form) else {ZERO}:
                     if self._symbols.is_address(other) == self._symbols.is_address(form) and position.kind != SLOT:
                         add(form - other, (0, 1))

@@ -9,23 +9,30 @@ from math import inf
 from kernloom.proof.induction.forms import ZERO, Form
 from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
 from kernloom.symbolic.memory import Cell, OutOfBounds, Unsupported, cells_of, choices_of, offsets_of, word_of
-from kernloom.symbolic.terms import Entries, Term, Terms, Value, is_secret, table_of
+from kernloom.symbolic.terms import Entries, Term, Value, is_secret, table_of
 
 Layer = tuple[Form, dict[int, Cell]]  # consecutive stores around one anchor
 
 
-def split_address(terms: Terms, address: Value, bits: int) -> tuple[Value, Value]:
-    """Splits an address into a sum of control terms and a sum of data terms."""
+def _addends(path: SymbolicPath, value: Value, bits: int) -> list[Value]:
+    if isinstance(value, int) or not value.is_secret:
+        return [value]
+    if (value.op, value.attr) == ("add", bits):
+        return [part for arg in value.args for part in _addends(path, arg, bits)]
+    if value.op == "wires" and (ones := value.attr.ones):  # An index has filled the low bits of a round address.
+        return [ones, path.terms.op("xor", bits, value, ones)]
+    if value.op == "select" and any(isinstance(arm, Term) and not arm.is_secret for arm in value.args[1:]):
+        return _addends(path, value.args[1 if path.holds(value.args[0]) else 2], bits)
+    return [value]
 
-    def addends(value: Value) -> list[Value]:
-        is_sum = isinstance(value, Term) and value.is_secret and (value.op, value.attr) == ("add", bits)
-        return [part for arg in value.args for part in addends(arg)] if is_sum else [value]  # type: ignore[union-attr]
 
+def split_address(path: SymbolicPath, address: Value, bits: int) -> tuple[Value, Value]:
+    """Splits an address into a sum of control terms and a sum of data terms. Raises Fork if data picks a pointer."""
     if not is_secret(address):
         return address, 0
     sums: list[Value] = [0, 0]
-    for addend in addends(address):
-        sums[is_secret(addend)] = terms.op("add", bits, sums[is_secret(addend)], addend)
+    for addend in _addends(path, address, bits):
+        sums[is_secret(addend)] = path.terms.op("add", bits, sums[is_secret(addend)], addend)
     return sums[0], sums[1]
 
 

@@ -115,7 +115,7 @@ class SpecRun(SpecEngine):
         return self.memory[name], offset
 
     def _read(self, address: Value, size: int) -> Value:
-        control, data = split_address(self._terms, address, 64)
+        control, data = split_address(self.path, address, 64)
         region, offset = self._region(control)
         if data != 0:
             return region.look_up(self.path, offset, data, size)
@@ -194,6 +194,6 @@ class SpecRun(SpecEngine):
         live = program.live_in_a_loop(self.pc) if self.loop else program.live[self.pc]
         slots = {slot: self.slots[slot] for slot in sorted(live, key=lambda slot: slot.number)}
         pointers = (value for slot, value in slots.items() if slot.type.is_pointer)
-        kept = {self._place(split_address(self._terms, pointer, 64)[0])[0] for pointer in pointers}
+        kept = {self._place(split_address(self.path, pointer, 64)[0])[0] for pointer in pointers}
         kept |= {name for name, _ in self._function.pointers.values()}
         return slots, {name: region for name, region in self.memory.items() if name in kept}
