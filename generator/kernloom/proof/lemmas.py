@@ -31,6 +31,7 @@ _FIRST, _SECOND, _BOTH = 1, 2, 3
 _ALWAYS_SAMPLED = 48  # terms; a larger cone is tried only where both sides meet, or after growing by _GROWTH
 _USUAL = 14  # terms, in the cone of one instruction
 _GROWTH = 1.6
+_LONGEST_SUM, _TRIES_OF_A_SUM = 3000, 24  # terms, and cones
 
 
 class Effort(NamedTuple):
@@ -76,6 +77,13 @@ class _Growth:
             self._mention(given, _SECOND, 0),
         )
 
+    def _rank(self, leaf: Term, reach: int, depth: int, user: str) -> int:
+        """The leaf with the lowest rank is expanded first, and among those the newest."""
+        if self._opens_tables and (leaf.op == "lookup" or (user, leaf.op) == ("lookup", "wires")):
+            return -1
+        is_of_a_product = leaf.op == "mul" or (user, leaf.op) == ("mul", "wires")
+        return depth if self._is_even else reach == _BOTH and not (self._opens_tables and is_of_a_product)
+
     def _mention(self, value: Value, side: int, depth: int, user: str = "") -> Any:
         if isinstance(value, int):
             return value
@@ -86,11 +94,7 @@ class _Growth:
             reach = self._reach[value] = before | side
             if value.args:
                 self._unshared += (reach != _BOTH) - (before != 0)
-                is_urgent = self._opens_tables and (value.op == "lookup" or (user, value.op) == ("lookup", "wires"))
-                is_of_a_product = value.op == "mul" or (user, value.op) == ("mul", "wires")
-                can_wait = reach == _BOTH and not (self._opens_tables and is_of_a_product)
-                rank = -1 if is_urgent else depth if self._is_even else can_wait
-                heappush(self._queue, (rank, -value.index, reach, value))
+                heappush(self._queue, (self._rank(value, reach, depth, user), -value.index, reach, value))
         return slot, value.possible
 
     @property
@@ -120,9 +124,23 @@ class _Growth:
         return Cone(self._sides, self._given, sorted(self.inner, key=lambda term: term.index), list(self._reach))
 
 
+class _GrowthOfSums(_Growth):
+    """Grows through arithmetic only, and never opens a product that both sides have.
+
+    A carry changes a long sum so rarely that samples cannot tell whether a cone is large enough. A solver is no help
+    either, so these cones are only tried as integers.
+    """
+
+    def _rank(self, leaf: Term, reach: int, depth: int, user: str) -> int:
+        return 0  # The code may take a carry from the operands of a sum that both sides have.
+
+    def _is_worth_opening(self, term: Term) -> bool:
+        return term.op in ("add", "sub", "wires") or (term.op in ("mul", "ltu", "and") and self._reach[term] != _BOTH)
+
+
 class Lemmas:
     def __init__(self, deadline: Deadline | None = None) -> None:
-        self._shapes, self._random = _Shape(), np.random.default_rng(1)
+        self._shapes, self._shapes_of_sums, self._random = _Shape(), _Shape(), np.random.default_rng(1)
         self.deadline = deadline or Deadline()
         self.allowance = inf  # the solver's remaining seconds, while proving optional calls
         self.uses = 0
@@ -185,12 +203,35 @@ class Lemmas:
         doubts, start = [], process_time()
         sizes = sorted({_USUAL, min(_ALWAYS_SAMPLED, effort.terms), effort.terms})
         for terms, is_even in product(sizes, (False, True)):
+            if (terms, is_even) == (_ALWAYS_SAMPLED, False) and self._is_a_sum_of_products((first, second)):
+                return None
             growth = _Growth((first, second), given, is_even, opens_tables=terms > _ALWAYS_SAMPLED)
             if not (doubt := self._grown(growth, effort._replace(terms=terms), start + self.patience)):
                 return None
             doubts.append(doubt)
         self.patience -= process_time() - start
         return max(doubts)
+
+    def _is_a_sum_of_products(self, sides: tuple[Value, Value]) -> bool:
+        """Whether the sides are equal as integers, in one of the first few cones in which they meet."""
+        growth, shape, tries = _GrowthOfSums(sides, 1, is_even=False, opens_tables=False), self._shapes_of_sums, 0
+        change: tuple[Any, ...] | None = growth.root
+        while change and len(growth.inner) <= _LONGEST_SUM and tries < _TRIES_OF_A_SUM:
+            shape = shape.grown.get(change) or shape.grown.setdefault(change, _Shape())
+            if growth.has_met and (not tries or growth.inner[-1].op != "wires"):
+                if not any(term.op == "mul" for term in growth.inner):
+                    return False
+                if not shape.verdict:
+                    self.deadline.check()
+                    is_proved = self._holds_on_samples(cone := growth.cone()) and is_proved_as_integers(cone)
+                    shape.verdict = "proved" if is_proved else "too small"
+                    self.methods.update(["integers"] * is_proved)
+                if shape.verdict == "proved":
+                    self.uses += 1
+                    return True
+                tries += 1
+            change = growth.grow()
+        return False
 
     def _grown(self, growth: _Growth, effort: Effort, deadline: float) -> Doubt | None:
         failures, due, found = 0, 0.0, Doubt(False, False)
