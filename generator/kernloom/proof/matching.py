@@ -6,7 +6,7 @@ A proved value is replaced by the spec's own bits, so that the next lemma starts
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from kernloom.ir.ops import mask
@@ -40,8 +40,9 @@ def _is_a_rare_carry(value: Value) -> bool:
 
 
 class Matcher:
-    def __init__(self, terms: Terms, lemmas: Lemmas) -> None:
-        self._terms, self._lemmas = terms, lemmas
+    def __init__(self, terms: Terms, lemmas: Lemmas, kept: Collection[Term] = ()) -> None:
+        """`kept` are the terms that the spec ends with. The code must end with the same ones, not just equal ones."""
+        self._terms, self._lemmas, self._kept = terms, lemmas, kept
         self.of_spec: set[Term] = set()
         self.reused: set[Term] = set()  # the spec's terms that the code builds in exactly the same way
         self.matched: dict[Term, Value] = {}
@@ -91,13 +92,14 @@ class Matcher:
         """Wires a guess from the spec's bits that have the same samples as the value's.
 
         A bit can have several candidates: if only a rare carry separates them, or if they are computed in different
-        ways. It prefers the word that supplies most of the other bits, and then the one nearest to the code's position
-        in the spec. If `near` gives a position, only the distance from that counts.
+        ways. It prefers a kept word, then the one that supplies most of the other bits, and then the one nearest to the
+        code's position in the spec. If `near` gives a position, only the distance from that counts.
         """
         is_plain = all(len(each) < 2 for each in owners)
         shifts = Counter(() if is_plain else ((t, (b - i) % 32) for i, each in enumerate(owners) for t, b in each))
         words = Counter(() if is_plain or near else (term for each in owners for term in dict(each)))
         anchor = 0 if is_plain else near or self._anchor(value)
+        kept = () if near else self._kept
         codes, sources, first = [], dict[Term, int](), int(value.lanes[0])
         for position, each in enumerate(owners):
             if not each:
@@ -105,7 +107,9 @@ class Matcher:
                 continue
             term, bit = each[0]
             if len(each) > 1:
-                ranks = [(-words[t], abs(t.index - anchor), -shifts[t, (b - position) % 32]) for t, b in each]
+                ranks = [
+                    (t not in kept, -words[t], abs(t.index - anchor), -shifts[t, (b - position) % 32]) for t, b in each
+                ]
                 term, bit = each[ranks.index(min(ranks))]
             is_inverted = (first >> position ^ int(term.lanes[0]) >> bit) & 1
             codes.append(wires.code_of(sources.setdefault(term, len(sources)), bit) | is_inverted)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from kernloom.ir.ops import mask
 from kernloom.symbolic.wires import Pattern
 
 LANES = 64
+_FEW_RUNS = 4  # of a wiring; more are quicker to move all at once
 Lanes = Any  # an array of LANES unsigned 64-bit numbers, or one int that is the same in every lane
 
 
@@ -29,7 +31,18 @@ def _shifted_with_sign(bits: int, a: Lanes, n: Lanes) -> Lanes:
     return ((a ^ sign) >> n % bits) ^ sign
 
 
+@lru_cache(maxsize=1 << 14)
+def _columns_of(pattern: Pattern) -> tuple[list[int], Any]:
+    """Returns the source of each run, and a column each of shifts to the left, shifts to the right and masks."""
+    rows = [(max(distance, 0), max(-distance, 0), bits) for (_, distance), bits in pattern.runs.items()]
+    return [source for source, _ in pattern.runs], np.array(rows, np.uint64).T[:, :, None]
+
+
 def _rewired(pattern: Pattern, *sources: Lanes) -> Lanes:
+    if len(pattern.runs) > _FEW_RUNS:
+        order, (left, right, masks) = _columns_of(pattern)
+        rows = np.array([spread(source) for source in sources])[order]
+        return np.bitwise_xor.reduce(rows << left >> right & masks) ^ pattern.inverted
     result = pattern.inverted
     for (source, distance), bits in pattern.runs.items():
         result = result ^ (sources[source] << distance if distance >= 0 else sources[source] >> -distance) & bits

@@ -16,6 +16,7 @@ from kernloom.proof.induction.arithmetic import Facts, negation
 from kernloom.proof.induction.code_side import Ahead, CodeFunction, CodeRun, FlagsAreLive, Misaligned
 from kernloom.proof.induction.contract import Call
 from kernloom.proof.induction.meeting import Comparison, values_in
+from kernloom.proof.induction.merging import bits_in
 from kernloom.proof.induction.reading import Symbols
 from kernloom.proof.induction.regions import Stray
 from kernloom.proof.induction.returns import objection_on_return
@@ -80,8 +81,8 @@ class Segments:
         self._spec, self._code, self._misses_on_data, self._forks_on_data = spec, code, 0, 0
         self._matcher_of = lru_cache(maxsize=16)(self._new_matcher)
 
-    def _new_matcher(self, made: tuple[Term, ...]) -> Matcher:
-        matcher = Matcher(self._terms, self._lemmas)
+    def _new_matcher(self, made: tuple[Term, ...], kept: frozenset[Term]) -> Matcher:
+        matcher = Matcher(self._terms, self._lemmas, kept)
         for term in made:
             matcher.note_in_spec(term)
         return matcher
@@ -159,7 +160,8 @@ class Segments:
 
     def _follow(self, start: State, spec: SpecRun, heads: Collection[Hashable]) -> Iterator[State | Stuck]:
         """Runs the code along each of its paths. Yields where it meets the spec, or why it does not."""
-        matcher = self._matcher_of(tuple(term for term in spec.made if term.is_secret))
+        kept = frozenset(bits_in(values_in(spec.slots.values(), [])))
+        matcher = self._matcher_of(tuple(term for term in spec.made if term.is_secret), kept)
 
         def afresh(facts: Facts) -> CodeRun:
             path = spec.path.extended(facts[len(spec.path.facts) :])

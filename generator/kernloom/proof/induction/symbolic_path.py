@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
 
 from kernloom.base.errors import KernloomError
 from kernloom.ir.ops import SHIFTS, mask
-from kernloom.proof.induction.arithmetic import Facts, Formula, negation
+from kernloom.proof.cones import terms_below
+from kernloom.proof.induction.arithmetic import Facts, Formula, disjunction, negation
 from kernloom.proof.induction.forms import ZERO, Form
-from kernloom.proof.induction.reading import Reader, Symbols
+from kernloom.proof.induction.reading import Reader, Symbols, is_data
 from kernloom.proof.lemmas import Effort, Lemmas
 from kernloom.symbolic.bits import gathered
 from kernloom.symbolic.paths import Path
@@ -18,6 +20,7 @@ from kernloom.symbolic.terms import Term, Value, is_secret, wiring_of
 from kernloom.symbolic.wires import ONE, WIDTH, place_of
 
 _FOR_A_CONDITION = Effort(terms=600, refutations=4, seconds=2)
+_FEW_TERMS = 60
 _FARTHEST = 1 << 16  # bytes; an offset that can be larger counts as unbounded
 
 
@@ -33,6 +36,12 @@ class Offset(NamedTuple):
 
     anchor: Form
     at: int
+
+
+def _is_of_lengths_alone(value: Any) -> bool:
+    """Whether a value comes from control words by a few operations, even if those have made data of it."""
+    below = list(islice(terms_below(value), _FEW_TERMS + 1))
+    return 0 < len(below) <= _FEW_TERMS and not any(term.op == "unknown" and term.is_secret for term in below)
 
 
 class SymbolicPath(Reader, Path):
@@ -144,6 +153,9 @@ class SymbolicPath(Reader, Path):
                 return value
             if (number := self.pinned(self.number_of(value))) is not None:
                 return number
+        return self._from_shared_words(value)
+
+    def _from_shared_words(self, value: Term) -> Value:
         terms, (pattern, sources) = self.terms, wiring_of(value)
         places = [place_of(code) if code > ONE else None for code in pattern.codes]
         bits = [WIDTH * place[0] + place[1] if place else -1 for place in places]
@@ -156,6 +168,17 @@ class SymbolicPath(Reader, Path):
         is_wide = isinstance(value, Term) and not value.is_secret and value.possible.bit_count() > 1
         return is_wide and not self.symbols.is_address(self.residue(value, 32))
 
+    def _choosing_a_length(self, op: str, bits: int, *values: Value) -> Sequence[Value] | None:
+        """Returns plainer operands for the steps of `a ^ (a ^ b) & mask`, by which code picks one of two lengths."""
+        for mixed, other in (values, values[::-1]):
+            if isinstance(mixed, Term) and mixed.op == "xor" and not any(map(is_secret, (other, *mixed.args))):
+                if op == "xor" and isinstance(other, Term) and (own := self._from_shared_words(other)) in mixed.args:
+                    return [mixed.args[mixed.args[0] is own], 0]
+                is_set, is_clear = (self.is_equal(other, x) for x in (mask(bits), 0))
+                if op == "and" and self.implies(disjunction([is_set, is_clear])):
+                    return [mixed, self.number(other)]
+        return None
+
     def operands(self, op: str, bits: int, values: Sequence[Any]) -> Sequence[Any]:
         """Prepares the operands of an operation in which control may meet data."""
         for value in values:
@@ -165,16 +188,21 @@ class SymbolicPath(Reader, Path):
             return values
         if op in SHIFTS and isinstance(distance := values[1], Term) and not distance.is_secret:
             return [values[0], self.number(self.terms.op("and", bits, distance, bits - 1))]
-        if op in ("and", "or") and all(map(self._is_a_wide_number, values)):  # as in a mask that a length gives
-            return [value if (number := self.pinned(self.number_of(value))) is None else number for value in values]
-        if op == "xor" and all(map(self._is_a_wide_number, values)):
+        if op in ("and", "or", "xor") and all(map(self._is_a_wide_number, values)):
+            if op != "xor" and not any(map(is_data, values)):  # as in a mask that a length gives
+                return [x if (number := self.pinned(self.number_of(x))) is None else number for x in values]
             # No loop counts like this. A cipher has met a length, and only the matcher can follow what it does next.
-            values = list(map(self.as_data, values))
+            # It must see all the bits on both sides, even those that are known to be zero.
+            values = list(map(self._from_shared_words, values))
             if isinstance(mixed := self.terms.op(op, bits, *values), Term) and mixed.op == op:
                 mixed.is_secret = True
             return values
+        if op in ("and", "xor") and (chosen := self._choosing_a_length(op, bits, *values)):
+            return chosen
         if not any(isinstance(value, tuple) or is_secret(value) for value in values):
             return values
         if op == "select" and not is_secret(values[0]):
             return [int(self.holds(values[0])), *values[1:]]
+        if all(map(_is_of_lengths_alone, values)):
+            return [x if isinstance(x, int) or x.is_secret else self._from_shared_words(x) for x in values]
         return [value if isinstance(value, tuple) else self.as_data(value) for value in values]
