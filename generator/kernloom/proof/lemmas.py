@@ -203,7 +203,7 @@ class Lemmas:
         doubts, start = [], process_time()
         sizes = sorted({_USUAL, min(_ALWAYS_SAMPLED, effort.terms), effort.terms})
         for terms, is_even in product(sizes, (False, True)):
-            if (terms, is_even) == (_ALWAYS_SAMPLED, False) and self._is_a_sum_of_products((first, second)):
+            if (terms, is_even) == (_ALWAYS_SAMPLED, False) and self._are_equal_sums((first, second)):
                 return None
             growth = _Growth((first, second), given, is_even, opens_tables=terms > _ALWAYS_SAMPLED)
             if not (doubt := self._grown(growth, effort._replace(terms=terms), start + self.patience)):
@@ -212,14 +212,14 @@ class Lemmas:
         self.patience -= process_time() - start
         return max(doubts)
 
-    def _is_a_sum_of_products(self, sides: tuple[Value, Value]) -> bool:
+    def _are_equal_sums(self, sides: tuple[Value, Value]) -> bool:
         """Whether the sides are equal as integers, in one of the first few cones in which they meet."""
         growth, shape, tries = _GrowthOfSums(sides, 1, is_even=False, opens_tables=False), self._shapes_of_sums, 0
         change: tuple[Any, ...] | None = growth.root
         while change and len(growth.inner) <= _LONGEST_SUM and tries < _TRIES_OF_A_SUM:
             shape = shape.grown.get(change) or shape.grown.setdefault(change, _Shape())
             if growth.has_met and (not tries or growth.inner[-1].op != "wires"):
-                if not any(term.op == "mul" for term in growth.inner):
+                if not any(term.op in ("mul", "ltu") for term in growth.inner):
                     return False
                 if not shape.verdict:
                     self.deadline.check()

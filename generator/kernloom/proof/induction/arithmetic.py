@@ -51,6 +51,7 @@ class Arithmetic:
     def __init__(self, deadline: Deadline) -> None:
         self._context, self._deadline, self._numbers = z3.Context(), deadline, count()
         self._atoms: dict[Hashable, Form] = {}
+        self._names: dict[Formula, str] = {}
         self._limits: dict[str, tuple[float, float]] = {}  # of each atom, on any path
         self._quotients: dict[str, tuple[Form, int]] = {}
         self._asserted: Facts = ()  # one on each level of the solver's stack
@@ -75,6 +76,13 @@ class Arithmetic:
             if most is not None:
                 self._undeclared.append(f"(assert (<= 0 {known} {most}))")
         return known
+
+    def named(self, formula: Formula) -> Formula:
+        """Returns a name for a formula. Written out, a path's history would double in length at each merge."""
+        if formula not in self._names:
+            name = self._names[formula] = f"x{next(self._numbers)}"
+            self._undeclared.append(f"(define-fun {name} () Bool {formula})")
+        return self._names[formula]
 
     def limits(self, form: Form) -> tuple[float, float]:
         """Returns bounds that hold on any path."""

@@ -23,7 +23,7 @@ from kernloom.symbolic.terms import Term, Terms, Value
 
 WordAt = Callable[[int], Value]  # gives the word at an offset of one context
 IN_SPEC, IN_CODE = 0, 1
-_FEW_VALUES, _MOST_RAISES = 4, 1
+_FEW_VALUES = 4
 _Word = tuple[int, int]  # a side and an offset
 
 
@@ -32,16 +32,19 @@ class _Values:
 
     def __init__(self, limits: Sequence[int]) -> None:
         self._limits, self.seen = limits, frozenset[int]()
-        self._raised_in: set[Arithmetic] = set()  # the proofs that have raised its limit
+        self._raised_by: dict[str, Arithmetic] = {}  # each function that has added a value, with its proof
 
     @property
     def are_few(self) -> bool:
         return len(self.seen) <= _FEW_VALUES
 
-    def add(self, value: int, proof: Arithmetic | None = None) -> None:
-        if proof and not self.are_few:
-            self._raised_in.add(proof)
-            value = U32.mask if len(self._raised_in) > _MOST_RAISES else value  # It counts up slowly, without end.
+    def add_from(self, function: str, proof: Arithmetic, value: int) -> None:
+        """A word that grows again when the same function is proved again counts up, and would do so for long."""
+        is_again = self._raised_by.setdefault(function, proof) is not proof
+        self.seen |= {*range(_FEW_VALUES), U32.mask} if is_again else set()
+        self.add(value)
+
+    def add(self, value: int) -> None:
         self.seen |= {value}
         if not self.are_few:
             limit = next(n for n in self._limits if n >= max(self.seen))
@@ -150,7 +153,7 @@ class ContextInvariant:
                 bits.append((*source[:2], source[2] ^ is_inverted))
 
     def admit(
-        self, reader: Reader, before: WordAt | None, after: tuple[WordAt, WordAt], relaid: Collection[int]
+        self, function: str, reader: Reader, before: WordAt | None, after: tuple[WordAt, WordAt], relaid: Collection[int]
     ) -> None:
         """Weakens the invariant until it covers what a call has left in the spec and in the code.
 
@@ -167,7 +170,7 @@ class ContextInvariant:
             while example := arithmetic.example(
                 reader.facts, conjunction([is_new, negation(clause.is_met(reader, word_at))]), [word]
             ):
-                clause.values.add(example[0], arithmetic)
+                clause.values.add_from(function, arithmetic, example[0])
         self._outcomes.append(after)
         self.relaid.update(relaid)
         self._find_layout()

@@ -111,4 +111,4 @@ def merged(symbols: Symbols, states: Sequence[State], bits: int) -> Sequence[Sta
                 chosen = arithmetic.choice(condition, form, chosen)
             symbols.by_arm |= dict(chosen.parts).keys() - {atom for form in forms for atom, _ in form.parts}
         words[position] = symbols.control(chosen, position.bits)
-    return [states[0].with_words(words, facts=(*shared, either), depth=depth)]
+    return [states[0].with_words(words, facts=(*shared, arithmetic.named(either)), depth=depth)]

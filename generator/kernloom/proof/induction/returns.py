@@ -37,7 +37,7 @@ def _wrong_context(call: Call, code: CodeRun, same: Comparison) -> str | None:
                 return f"{name} may differ at byte {min(differing)}"
             in_spec, in_code = same.flat_spec(name), code.regions[name].flattened(code.path)
             sides = _words(code.terms, in_spec), _words(code.terms, in_code)
-            invariant.admit(code.path, call.on_entry.get(name), sides, differing)
+            invariant.admit(call.export.name, code.path, call.on_entry.get(name), sides, differing)
     return None
 
 
