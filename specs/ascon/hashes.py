@@ -33,7 +33,7 @@ def offer_hash(sponge: Unkeyed) -> Export:
                 sponge.squeezing.permute(S)
             write_words(sponge.encoding, [S[0]], out)
 
-    @export(out=Output(HASH_BYTES), in_=Input("length"), length=Length())
+    @export(out=Output(HASH_BYTES, may_overlap=True), in_=Input("length"), length=Length())
     def hash(out: Pointer, in_: Pointer, length: Word) -> None:
         """Writes the digest of one whole message. `out` may overlap `in`."""
         S = sponge.initialize()
@@ -57,7 +57,7 @@ def offer_hash(sponge: Unkeyed) -> Export:
 
 
 def offer_xof(sponge: Unkeyed, ebacs_bytes: int) -> Export:
-    @export(out=Output("out_length"), out_length=Length(), in_=Input("length"), length=Length())
+    @export(out=Output("out_length", may_overlap=True), out_length=Length(), in_=Input("length"), length=Length())
     def xof(out: Pointer, out_length: Word, in_: Pointer, length: Word) -> None:
         """Writes any amount of output; a shorter one is the start of a longer one. `out` may overlap `in`."""
         S = sponge.initialize()
@@ -83,7 +83,7 @@ def offer_cxof(sponge: Unkeyed, ebacs_bytes: int) -> Export:
         return S
 
     @export(
-        out=Output("out_length"),
+        out=Output("out_length", may_overlap=True),
         out_length=Length(),
         in_=Input("length"),
         length=Length(),

@@ -37,7 +37,12 @@ def offer_mac(sponge: Keyed) -> Export:
         sponge.absorb(S, in_, length)
         return S[0], S[1]
 
-    @export(tag=Output(TAG_BYTES), in_=Input("length"), length=_lengths(sponge.absorbing.rate), key=Key(KEY_BYTES))
+    @export(
+        tag=Output(TAG_BYTES, may_overlap=True),
+        in_=Input("length"),
+        length=_lengths(sponge.absorbing.rate),
+        key=Key(KEY_BYTES),
+    )
     def mac(tag: Pointer, in_: Pointer, length: Word, key: Pointer) -> None:
         """Writes the tag of one whole message. `tag` may overlap `in`."""
         words = tag_of(in_, length, key)
@@ -79,7 +84,7 @@ def offer_mac(sponge: Keyed) -> Export:
 
 def offer_prf(sponge: Keyed, ebacs_bytes: int) -> Export:
     @export(
-        out=Output("out_length"),
+        out=Output("out_length", may_overlap=True),
         out_length=_lengths(sponge.squeezing.rate),
         in_=Input("length"),
         length=_lengths(sponge.absorbing.rate),
@@ -109,7 +114,7 @@ def offer_short_prf(iv: int, encoding: Encoding) -> Export:
     short = Number(range(SHORT_BYTES + 1), usize)
 
     @export(
-        out=Output("out_length"),
+        out=Output("out_length", may_overlap=True),
         out_length=short,
         in_=Input("length"),
         length=short,

@@ -31,7 +31,7 @@ def offer_hash(construction: Sponge | MerkleDamgard, size: int) -> Export:
     context = Context("stream", construction.stream_bytes)
     lengths = Length(also=construction.edges, most=construction.longest_message)
 
-    @export(out=Output(size), in_=Input("length"), length=lengths)
+    @export(out=Output(size, may_overlap=True), in_=Input("length"), length=lengths)
     def hash(out: Pointer, in_: Pointer, length: Word) -> None:
         """Writes the digest of one whole message. `out` may overlap `in`."""
         stream = _started_on_the_stack(construction)
@@ -65,7 +65,7 @@ def offer_xof(sponge: Sponge) -> Export:
         raise SourceError("an XOF is made of a Sponge")
     context, lengths, output = Context("stream", sponge.stream_bytes), Length(also=sponge.edges), Output("out_length")
 
-    @export(out=output, out_length=lengths, in_=Input("length"), length=lengths)
+    @export(out=Output("out_length", may_overlap=True), out_length=lengths, in_=Input("length"), length=lengths)
     def xof(out: Pointer, out_length: Word, in_: Pointer, length: Word) -> None:
         """Writes any amount of output; a shorter one is the start of a longer one. `out` may overlap `in`."""
         stream = _started_on_the_stack(sponge)

@@ -90,7 +90,7 @@ class Claim:
     paths: int = 0
 
     def __post_init__(self) -> None:
-        self.matcher = Matcher(self.terms, self.lemmas)
+        self.matcher = Matcher(self.terms, self.lemmas, self.harness.code.family.bits)
         export = self.case.export
         self.unknowns = {name: self._unknowns(name) for name in export.inputs if name in export.buffers}
         self.given: Value = 1  # the path condition
@@ -162,7 +162,7 @@ class Claim:
         if lost:
             raise Objection(f"it does not preserve {lost[0]}")
         is_refused = step.case.has_bad_argument
-        status = mask(32) if is_refused else outcome.returned or 0
+        status = self.terms.field(mask(32) if is_refused else outcome.returned or 0, 0, processor.bits)
         if call.status is not None and (export.name not in self.harness.without_status or status != 0):
             self._require("the status", processor.results()[0], status)
         if export.returns and outcome.returned is not None:
@@ -201,7 +201,7 @@ class Claim:
 
     def _path(self) -> None:
         # Start afresh: the spec's terms from earlier paths have the same samples, and would mislead the matcher.
-        self.matcher = Matcher(self.terms, self.lemmas)
+        self.matcher = Matcher(self.terms, self.lemmas, self.harness.code.family.bits)
         for placement in placements_of(self.case, self.placement):
             self.placement = placement  # the second run rebuilds the same terms, and so reuses the lemmas
             self._run()
@@ -222,7 +222,7 @@ class Claim:
         if self.case.export.tag:
             path.number(outcomes[-1].returned or 0)
         terms.on_made, terms.origin = self.matcher.note_in_code, None
-        memory = Memory(terms, 32, lambda address: caller.leftover(address, 8))
+        memory = Memory(terms, self.harness.code.family.bits, lambda address: caller.leftover(address, 8))
         processor = _Cutting(path, self.harness.code, memory, own.is_strict)
         processor.matcher, processor.deadline = self.matcher, self.lemmas.deadline
         memory.forgive = (lambda error: self._forgive_a_read(error, processor.address)) if own.is_foreign else None

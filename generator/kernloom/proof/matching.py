@@ -40,9 +40,9 @@ def _is_a_rare_carry(value: Value) -> bool:
 
 
 class Matcher:
-    def __init__(self, terms: Terms, lemmas: Lemmas, kept: Collection[Term] = ()) -> None:
+    def __init__(self, terms: Terms, lemmas: Lemmas, bits: int = 32, kept: Collection[Term] = ()) -> None:
         """`kept` are the terms that the spec ends with. The code must end with the same ones, not just equal ones."""
-        self._terms, self._lemmas, self._kept = terms, lemmas, kept
+        self._terms, self._lemmas, self._word, self._kept = terms, lemmas, bits, kept
         self.of_spec: set[Term] = set()
         self.reused: set[Term] = set()  # the spec's terms that the code builds in exactly the same way
         self.matched: dict[Term, Value] = {}
@@ -52,7 +52,7 @@ class Matcher:
         self._bits: dict[int, Owners] = defaultdict(list)
         self._wholes: dict[bytes, Term] = {}
         self._words: dict[bytes, list[Term]] = defaultdict(list)
-        self._numbers: dict[bytes, list[tuple[Term, int]]] = defaultdict(list)  # sums and products, 32 bits at a time
+        self._numbers: dict[bytes, list[tuple[Term, int]]] = defaultdict(list)  # sums and products, by the word
 
     def note_in_spec(self, term: Term) -> None:
         if term not in self.of_spec:
@@ -78,8 +78,8 @@ class Matcher:
     def _index(self) -> None:
         for term in self._unindexed:
             self._wholes.setdefault(term.lanes.tobytes(), term)
-            for start in range(0, term.possible.bit_length(), 32) if term.op in _ARITHMETIC else ():
-                self._numbers[(term.lanes >> start & mask(32)).tobytes()].append((term, start))
+            for start in range(0, term.possible.bit_length(), self._word) if term.op in _ARITHMETIC else ():
+                self._numbers[(term.lanes >> start & mask(self._word)).tobytes()].append((term, start))
             if term.possible == 1 or term.op in COMPARATORS:
                 self._words[(term.lanes ^ term.lanes[0]).tobytes()].append(term)
             if term.op not in COMPARATORS:  # their top bits are too alike
@@ -134,7 +134,7 @@ class Matcher:
         is_number = any(source.op in _ARITHMETIC for source in wiring_of(value)[1]) and value.possible > 1
         alike = self._numbers.get(value.lanes.tobytes(), []) if is_number and value.lanes.any() else []
         for term, start in sorted(alike, key=lambda pair: abs(pair[0].index - self._anchor(value)))[:_MOST_CANDIDATES]:
-            yield self._terms.field(term, start, 32)
+            yield self._terms.field(term, start, self._word)
 
     def _match(self, value: Term) -> Value:
         self._index()

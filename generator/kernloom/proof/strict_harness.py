@@ -10,7 +10,7 @@ from random import Random
 
 from kernloom.proof.deadline import Deadline
 from kernloom.run.calls import ALIGNED, Placement
-from kernloom.run.emulator import AnywhereEmulator, Run, Runner
+from kernloom.run.emulator import PAINT, AnywhereEmulator, Run, Runner
 from kernloom.run.harness import Failure, Harness
 from kernloom.run.image import Image
 from kernloom.run.kernel import Implementation
@@ -30,6 +30,7 @@ class StrictHarness(Harness):
     def __init__(self, implementation: Implementation, image: Image, deadline: Deadline | None = None) -> None:
         super().__init__(implementation, image)
         self.seen_contexts: dict[str, set[bytes]] = defaultdict(set)  # what the calls have left in each
+        self.deepest_stack = 0  # in bytes, that any call has written to
         self.expect_veneers()
         self.deadline = deadline or Deadline()
         exports = implementation.exports if implementation.is_foreign else []
@@ -43,6 +44,7 @@ class StrictHarness(Harness):
         run = super()._step(step, placement, contexts, emulator)
         for name, contents in contexts.items():
             self.seen_contexts[name].add(contents)
+        self.deepest_stack = max(self.deepest_stack, len(run.dead_stack.lstrip(PAINT)))
         return run
 
     def _never_refuses(self, export: Export) -> bool:

@@ -65,6 +65,7 @@ class Output(Buffer):
     """A buffer that the export writes in full. `may_equal` names an input that may be the same buffer."""
 
     may_equal: str | None = None
+    may_overlap: bool = False  # any part of any input, since the export has read them all before it writes
     untyped: bool = False  # a `void *` in C
 
     is_read = False

@@ -16,7 +16,7 @@ from kernloom.ir.merging import merge_copies
 from kernloom.ir.nodes import Access, Block, Count, Extent, Function, Loop, Node, Origin, Scratch, Table, Type
 from kernloom.ir.secrecy import refuse_secret_control
 from kernloom.ir.slicing.layouts import choose_cells
-from kernloom.spec.arguments import Argument, Buffer, ByValue, InContext, Output
+from kernloom.spec.arguments import Argument, Buffer, ByValue, InContext, Input, Output
 from kernloom.spec.bits import check_row_operation, refuse_layouts_in_buffers
 from kernloom.spec.engine import Engine, Routine, Scope, Value, running
 from kernloom.spec.invocation import invoke, type_of
@@ -58,12 +58,15 @@ def _extent_of(kind: Buffer | InContext, names: list[str]) -> Extent:
 
 
 def _overlaps(kinds: Mapping[str, Argument]) -> dict[int, int]:
-    """Maps each output to the input that it may equal, and each context to the first, since two may be the same."""
+    """Maps each pointer that may overlap others to one of them. Two contexts may be the same."""
+    outputs = {i: kind for i, kind in enumerate(kinds.values()) if isinstance(kind, Output)}
+    groups = {i: list(kinds).index(kind.may_equal) for i, kind in outputs.items() if kind.may_equal}
+    anywhere = [i for i, kind in outputs.items() if kind.may_overlap]
+    inputs = [i for i, kind in enumerate(kinds.values()) if isinstance(kind, Input)]
     contexts = [i for i, kind in enumerate(kinds.values()) if isinstance(kind, InContext)]
-    inputs = {i: kind.may_equal for i, kind in enumerate(kinds.values()) if isinstance(kind, Output)}
-    return {i: list(kinds).index(name) for i, name in inputs.items() if name} | dict.fromkeys(
-        contexts, min(contexts, default=0)
-    )
+    for group in ([*anywhere, *inputs, *groups] if anywhere else []), contexts:
+        groups |= dict.fromkeys(group, min(group, default=0))
+    return groups
 
 
 class Tracer(Engine):

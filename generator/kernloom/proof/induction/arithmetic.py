@@ -20,7 +20,9 @@ TRUE, FALSE = "true", "false"
 _ANSWERS = "sat", "unsat"
 # A question that is hard for one of Z3's methods is usually easy for another, so each gets a short turn.
 _METHODS = ":arith.solver 2", ":relevancy 0", ":arith.solver 2 :relevancy 0", ":random_seed 1"
-_FIRST_TURN, _TURNS = 300, (1000, 8000)  # milliseconds
+# The turns are in Z3's own units of work, so that a busy machine gives the same answers. A million take under a second.
+_FIRST_TURN, _TURNS = 400_000, (400_000, 3_000_000, 20_000_000)
+_LONGEST = 20_000  # milliseconds, in case Z3 fails to count some work
 _VALUE = re.compile(r"(?:\(- (\d+)\)|(\d+))\)\)$", re.MULTILINE)
 
 
@@ -59,7 +61,7 @@ class Arithmetic:
         self._examples: dict[tuple[Facts, Formula, tuple[Form, ...]], list[int] | None] = {}
         self._declared: list[list[str]] = [[]]  # on each level, since a pop forgets them
         self._undeclared: list[str] = []
-        self._send(f"(set-option :timeout {_FIRST_TURN})")
+        self._send(f"(set-option :rlimit {_FIRST_TURN})(set-option :timeout {_LONGEST})")
 
     def _atom(self, key: Hashable, limits: tuple[float, float], definition: str = "") -> Form:
         name = f"x{next(self._numbers)}"
@@ -147,34 +149,43 @@ class Arithmetic:
     def _send(self, commands: str) -> str:
         return str(z3.Z3_eval_smtlib2_string(self._context.ref(), commands))
 
-    def _answer(self, facts: Facts) -> str:
+    def _answer(self, facts: Facts, turns: Sequence[int]) -> str:
         self._deadline.check()
         answer = self._send(self._assuming(facts) + "(check-sat)").strip()
-        for turn, method in product(_TURNS, _METHODS):
+        for turn, method in product(turns, _METHODS):
             if answer in _ANSWERS:
                 break
             self._deadline.check()
             check = f"(check-sat-using (then simplify solve-eqs (using-params smt {method})))"
-            answer = self._send(f"(set-option :timeout {turn}){check}(set-option :timeout {_FIRST_TURN})").strip()
+            answer = self._send(f"(set-option :rlimit {turn}){check}(set-option :rlimit {_FIRST_TURN})").strip()
         if answer not in _ANSWERS:
             raise Unsupported("the solver gave up on a question about lengths or addresses")
         return answer
 
-    def example(self, facts: Facts, formula: Formula = TRUE, forms: Sequence[Form] = ()) -> list[int] | None:
+    def example(
+        self, facts: Facts, formula: Formula = TRUE, forms: Sequence[Form] = (), turns: Sequence[int] = _TURNS
+    ) -> list[int] | None:
         """Returns the values of `forms` in some case where the facts and the formula hold, or None if there is none."""
         if formula == FALSE:
             return None
         if (key := (facts, formula, tuple(forms))) not in self._examples:
-            answer = self._answer((*facts, formula))
+            answer = self._answer((*facts, formula), turns)
             values = self._send("".join(f"(get-value ({form}))" for form in forms)) if answer == "sat" and forms else ""
             numbers = [-int(negative) if negative else int(positive) for negative, positive in _VALUE.findall(values)]
             assert answer == "unsat" or len(numbers) == len(forms)
             self._examples[key] = numbers if answer == "sat" else None
         return self._examples[key]
 
-    def implies(self, facts: Facts, formula: Formula) -> bool:
+    def implies(self, facts: Facts, formula: Formula, turns: Sequence[int] = _TURNS) -> bool:
         if formula == TRUE or formula in facts or any(facts[: len(some)] == some for some in self._implied[formula]):
             return True
-        if holds := self.example(facts, negation(formula)) is None:
+        if holds := self.example(facts, negation(formula), (), turns) is None:
             self._implied[formula].append(facts)
         return holds
+
+    def plainly_implies(self, facts: Facts, formula: Formula) -> bool:
+        """Answers no if the question is hard. It is for those that only save work, where a hard one is usually no."""
+        try:
+            return self.implies(facts, formula, _TURNS[:1])
+        except Unsupported:
+            return False

@@ -12,6 +12,7 @@ from kernloom.machine.cpu import Fault
 from kernloom.proof.induction.arithmetic import Formula
 from kernloom.proof.induction.contract import Call
 from kernloom.proof.induction.forms import Form
+from kernloom.proof.induction.liveness import Liveness
 from kernloom.proof.induction.regions import Region, Stray, split_address
 from kernloom.proof.induction.states import STACK, State
 from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
@@ -44,6 +45,7 @@ class CodeFunction:
     core: Core
     constants: Memory  # the image, which the code may only read
     call: Call
+    liveness: Liveness
     is_strict: bool
     executed: set[int] = field(default_factory=set)
     settled: dict[Value, Value] = field(default_factory=dict)  # what the matcher gave in runs that met the spec
@@ -69,7 +71,7 @@ class CodeRun(Processor):
         self.executed = function.executed
         self.regions = {name: region.copy() for name, region in (start.code_memory | dict(arrays)).items()}
         self.stack.blank = function.call.unwritten_stack(start.depth)
-        self.instructions, self._is_at_a_branch = 0, False
+        self.instructions, self._is_at_a_branch, self.has_overlapped = 0, False, start.has_overlapped
         self.limits: Mapping[str, Region] | None = None  # the spec's buffers, if the code must not get ahead of them
         self.symbolic_stores, self._recent = 0, deque[int](maxlen=2)
         self.newly_settled: dict[Value, Value] = {}
@@ -95,6 +97,12 @@ class CodeRun(Processor):
 
     def named_registers(self) -> dict[str, Value]:
         return dict(zip(self.code.family.registers, self.registers, strict=True)) | self._further
+
+    def live_registers(self) -> dict[str, Value]:
+        """Returns the registers for a cut point. A dead one gets a new unknown."""
+        symbols, dead, depth = self.path.symbols, self._function.liveness.dead_at(self.site), self._start.depth
+        registers = self.named_registers() | {name: symbols.data(("dead", name, depth), self.bits) for name in dead}
+        return registers | {"sp": symbols.control(self._function.call.bases[STACK] + self.stack_pointer, self.bits)}
 
     def op(self, op: str, bits: int, *operands: Value) -> Value:
         return self.terms.op(op, bits, *self.path.operands(op, bits, operands))
@@ -150,6 +158,8 @@ class CodeRun(Processor):
         self._function.may_leak |= data != 0
         if region is None:
             return self.memory.load(self.terms.op("add", self.bits, data, offset.constant), size)
+        if self.has_overlapped and region.name in self._function.call.inputs:
+            raise Unsupported(f"it reads {region.name} after it has written an output that may overlap that")
         if data != 0:
             return region.look_up(self.path, offset, data, size)
         value = region.load(self.path, offset, size)
@@ -165,6 +175,7 @@ class CodeRun(Processor):
         if region is None:
             raise Stray("writes to memory that is neither an argument's nor its stack")
         place = region.store(self.path, offset, size, value)
+        self.has_overlapped |= region.name in self._function.call.overlapping
         self.symbolic_stores += bool(place.anchor.parts)
         if self.limits and not region.is_fixed and not _is_stored(self.limits[region.name], place):
             raise Ahead

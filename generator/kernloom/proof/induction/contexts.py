@@ -40,9 +40,12 @@ class _Values:
 
     def add_from(self, function: str, proof: Arithmetic, value: int) -> None:
         """A word that grows again when the same function is proved again counts up, and would do so for long."""
-        is_again = self._raised_by.setdefault(function, proof) is not proof
-        self.seen |= {*range(_FEW_VALUES), U32.mask} if is_again else set()
+        if self._raised_by.setdefault(function, proof) is not proof:
+            self.allow_all()
         self.add(value)
+
+    def allow_all(self) -> None:
+        self.seen = frozenset([*range(_FEW_VALUES), U32.mask])
 
     def add(self, value: int) -> None:
         self.seen |= {value}
@@ -152,8 +155,18 @@ class ContextInvariant:
                 source = owners.setdefault(tuple([name ^ is_inverted for name in names]), (word, bit, is_inverted))
                 bits.append((*source[:2], source[2] ^ is_inverted))
 
+    def _is_an_upper_half(self, clause: _Clause) -> bool:
+        """Whether a word looks like that of a total, which has been 0 so far. Guessing so saves a proof."""
+        below = (other for other in self._clauses if (other.guard, other.at + 4) == (clause.guard, clause.at))
+        return clause.values.seen == {0} and any(U32.mask in other.values.seen for other in below)
+
     def admit(
-        self, function: str, reader: Reader, before: WordAt | None, after: tuple[WordAt, WordAt], relaid: Collection[int]
+        self,
+        function: str,
+        reader: Reader,
+        before: WordAt | None,
+        after: tuple[WordAt, WordAt],
+        relaid: Collection[int],
     ) -> None:
         """Weakens the invariant until it covers what a call has left in the spec and in the code.
 
@@ -170,6 +183,8 @@ class ContextInvariant:
             while example := arithmetic.example(
                 reader.facts, conjunction([is_new, negation(clause.is_met(reader, word_at))]), [word]
             ):
+                if self._is_an_upper_half(clause):
+                    clause.values.allow_all()
                 clause.values.add_from(function, arithmetic, example[0])
         self._outcomes.append(after)
         self.relaid.update(relaid)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from kernloom.ir.nodes import U32, words_in
 from kernloom.ir.ops import mask
 from kernloom.machine.family import Family
-from kernloom.machine.memory_map import STACK_SIZE
 from kernloom.proof.induction.arithmetic import Formula, conjunction, disjunction, negation
 from kernloom.proof.induction.contexts import IN_CODE, IN_SPEC, ContextInvariant, WordAt
 from kernloom.proof.induction.forms import ZERO, Form
@@ -21,7 +20,7 @@ from kernloom.proof.induction.spec_side import SPACING, SpecRun
 from kernloom.proof.induction.states import STACK, State
 from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
 from kernloom.run.decode import Site
-from kernloom.spec.arguments import Buffer, ByValue, Creates, InContext, Number, Output, can_be_invalid
+from kernloom.spec.arguments import Buffer, ByValue, Creates, InContext, Input, Number, Output, can_be_invalid
 from kernloom.spec.invocation import type_of
 from kernloom.spec.model import Export
 from kernloom.symbolic.memory import Cell, cells_of
@@ -123,6 +122,9 @@ class Call:
         self._place_buffers()
         inputs = {} if variant.in_place else _inputs_by_output(self.export)
         self.overlaps = Overlaps({input: output for output, input in inputs.items()})
+        kinds = {name.rstrip("_"): kind for name, kind in self.export.arguments.items()}
+        self.inputs = {name for name, kind in kinds.items() if isinstance(kind, Input)}
+        self.overlapping = {name for name, kind in kinds.items() if isinstance(kind, Output) and kind.may_overlap}
         is_shared = len(self.overlaps.outputs) < len(inputs)
         self.overlaps.matter = is_shared or any(self.regions[name].is_fixed for pair in inputs.items() for name in pair)
 
@@ -242,25 +244,25 @@ class Call:
         result = self._recorded.program.result
         return None if result is None else spec.value(result)
 
-    def entry(self, start: int) -> State:
-        """Returns the state in which the spec and the code begin."""
+    def entry(self, start: int, room: int) -> State:
+        """Returns the state in which the spec and the code begin, with `room` bytes of stack."""
         symbols, family, convention = self._symbols, self._family, self._family.convention
         bits, slots = family.bits, dict[Slot, Value]()
         words = convention.laid_out(self._arguments(slots).values())
         registers: dict[str, Value] = {name: symbols.data((name, 0), bits) for name in family.registers}
         registers |= {name: word for name, word in zip(convention.arguments, words, strict=False) if word is not None}
         stacked, exit = words[len(convention.arguments) :], family.memory_map.exit | convention.code_mark
-        size = Form(STACK_SIZE + convention.word * len(stacked))
+        size = Form(room + convention.word * len(stacked))
         stack = Region(STACK, size, True, self.unwritten_stack(0))
         pushed = [] if convention.link else [exit]
-        top = STACK_SIZE - convention.word * len(pushed)
+        top = room - convention.word * len(pushed)
         for number, value in enumerate([*pushed, *stacked]):
             if value is not None:
                 stack.cells.update(enumerate(cells_of(value, convention.word), top + convention.word * number))
         bottom = self._base(STACK, convention.stack_alignment, size)
         registers |= {"sp": symbols.control(bottom + top, bits)} | ({convention.link: exit} if convention.link else {})
         self.preserved = {name: registers[name] for name in convention.preserved}
-        self.preserved["sp"] = symbols.control(bottom + STACK_SIZE, bits)
+        self.preserved["sp"] = symbols.control(bottom + room, bits)
         fixed = {name: region for name, region in self.regions.items() if region.is_fixed}
         site = Site((start,), start)
         return State(

@@ -78,9 +78,9 @@ class EbacsCall(Call):
     def result_of(self, spec: SpecRun) -> Value | None:
         return mask(32) if self.variant.is_cut_short else super().result_of(spec) or 0
 
-    def entry(self, start: int) -> State:
+    def entry(self, start: int, room: int) -> State:
         if not self.variant.is_cut_short:
-            return super().entry(start)
+            return super().entry(start, room)
         self.facts.append(self.arithmetic.is_between(self.numbers["length"], 0, self.regions[_TAG].size - 1))
         self.regions["out"].size = ZERO
-        return replace(super().entry(start), pc=len(self._recorded.program.code), slots={})
+        return replace(super().entry(start, room), pc=len(self._recorded.program.code), slots={})

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import permutations
 
 from kernloom.proof.induction.arithmetic import Arithmetic
 from kernloom.proof.induction.code_side import CodeFunction
 from kernloom.proof.induction.contexts import ContextInvariant
 from kernloom.proof.induction.contract import Call, Recorded, Variant, overlaps_of, variants_of
 from kernloom.proof.induction.ebacs_contract import EbacsCall
+from kernloom.proof.induction.liveness import Liveness
 from kernloom.proof.induction.product import Product
 from kernloom.proof.induction.reading import Symbols
 from kernloom.proof.induction.segments import Stuck
@@ -23,6 +25,8 @@ from kernloom.spec.model import Export
 from kernloom.symbolic.calls import static_areas
 from kernloom.symbolic.memory import Memory
 
+_SPARE_STACK = 128  # bytes, for a path that no test has taken
+
 
 @dataclass(eq=False)
 class Unproved(Exception):
@@ -35,6 +39,7 @@ class Induction:
         self._harness, self._lemmas, self._progress, self._own = harness, lemmas, progress, harness.implementation
         self._functions = [Recorded.of(self._own.compiled.exports[export.name]) for export in self._own.exports]
         self._invariants = {name: self._first_invariant(each) for name, each in self._own.compiled.contexts.items()}
+        self._liveness = Liveness(harness.code)
         self.executed: set[int] = set()
         self._unrolls = False  # see `SpecFunction`
         self._is_ebacs = isinstance(self._own.interface, EbacsInterface)
@@ -57,12 +62,16 @@ class Induction:
         call.may_be_void = self._may_be_void(export)
         constants = Memory(symbols.terms, harness.code.family.bits, int)
         constants.areas = static_areas(harness.image)
-        entry = call.entry(harness.image.symbols[self._symbol(export)] & ~1)
+        room = harness.deepest_stack + _SPARE_STACK & -_SPARE_STACK // 2
+        entry = call.entry(harness.image.symbols[self._symbol(export)] & ~1, room)
         spec = SpecFunction(
             recorded.program, call.pointers, call.overlaps, bool(export.lengths or export.contexts), self._unrolls
         )
-        code = CodeFunction(harness.code, own.core, constants, call, own.is_strict, self.executed)
+        code = CodeFunction(harness.code, own.core, constants, call, self._liveness, own.is_strict, self.executed)
         product = Product(symbols, self._lemmas, call, spec, code)
+        contexts = list(export.contexts.values())
+        if any(a.context is b.context and a.is_written for a, b in permutations(contexts, 2)):
+            raise Unproved(call, Stuck("two of its arguments may be the same context", entry.facts))
         try:
             product.prove(entry)
         except Stuck as stuck:
@@ -81,7 +90,7 @@ class Induction:
         return export.name in declared | self._harness.without_status
 
     def _prove_function(self, recorded: Recorded) -> ProvedFunction:
-        export, symbols = recorded.export, Symbols(Arithmetic(self._lemmas.deadline))
+        export, symbols = recorded.export, Symbols(Arithmetic(self._lemmas.deadline), self._harness.code.family.bits)
         is_unvalidated = any(export.name == other.name for other in self._harness.unvalidated)
         variants = [each for each in variants_of(export) if each.is_valid or not is_unvalidated]
         if isinstance(interface := self._own.interface, EbacsInterface) and interface.appends_tags and export.tag:
@@ -116,7 +125,7 @@ class Induction:
         """Raises Unproved unless all functions are right. One is proved again if a bound that it assumed has grown."""
         assumed, proved = dict[str, list[object]](), dict[str, ProvedFunction]()
         while stale := [each for each in self._functions if assumed.get(each.export.name) != self._assumptions(each)]:
-            recorded, total = stale[0], len(self._functions)
+            recorded, total = min(stale, key=lambda each: each.export.name in proved), len(self._functions)
             name = recorded.export.name
             self._progress(f"proving {name} for every length", total - len(stale), total)
             assumed[name] = self._assumptions(recorded)

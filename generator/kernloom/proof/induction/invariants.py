@@ -57,10 +57,10 @@ def _strides(positions: Sequence[Position], examples: Sequence[Sequence[int]]) -
 
 
 class LoopInvariant:
-    def __init__(self, symbols: Symbols, entry: State, bits: int, sizes: Collection[Form], program: Program) -> None:
+    def __init__(self, symbols: Symbols, entry: State, sizes: Collection[Form], program: Program) -> None:
         """`sizes` are those of the buffers."""
         assert entry.loop
-        self._symbols, self._arithmetic, self._entry, self._bits = symbols, symbols.arithmetic, entry, bits
+        self._symbols, self._arithmetic, self._entry = symbols, symbols.arithmetic, entry
         self._sizes, self._limits, self._depth = sizes, sorted(program.thresholds_in(entry.loop)), entry.depth + 1
         self._counter = program.counter_of(entry.loop)
         self._readers = [Reader(symbols, entry.facts)]
@@ -162,7 +162,7 @@ class LoopInvariant:
         symbols, entry, known = self._symbols, self._entry, len(self._arrivals)
         self._arrivals += arrivals
         self._readers += [Reader(symbols, arrival.facts) for arrival in arrivals]
-        all_words = words_of(symbols, [entry, *self._arrivals], self._bits)
+        all_words = words_of(symbols, [entry, *self._arrivals])
         data, control = differing(all_words)
         first = {p: self._readers[0].residue(values[0], p.bits) for p, values in control.items()}
         all_moves = [
@@ -214,7 +214,7 @@ class LoopInvariant:
         path = SymbolicPath(self._symbols, state.facts)
         if not (counts := self._final_counts(path)):
             return state
-        words = {p: value for p, (value,) in words_of(self._symbols, [state], self._bits).items() if not is_data(value)}
+        words = {p: value for p, (value,) in words_of(self._symbols, [state]).items() if not is_data(value)}
         forms = {position: path.residue(value, position.bits) for position, value in words.items()}
         changed = {p: new for p, form in forms.items() if (new := form.substituted(counts)) != form}
         return state.with_words({p: self._symbols.control(form, p.bits) for p, form in changed.items()})

@@ -197,8 +197,8 @@ class Comparison:
                 elif scratch.layers or (scratch.cells and not found):
                     return None
         in_code[STACK], depth = stack, self._start.depth + 1
-        registers = code.named_registers()
-        return State(path.facts, depth, spec.pc, spec.loop, spec.slots, in_spec, code.site, registers, in_code, homes)
+        of_the_code = code.site, code.live_registers(), in_code, homes, code.has_overlapped
+        return State(path.facts, depth, spec.pc, spec.loop, spec.slots, in_spec, *of_the_code)
 
     def meeting_after_a_refusal(self) -> State | None:
         """Returns a joint state in which code that has refused waits, while the spec zeroes its outputs."""

@@ -83,12 +83,14 @@ def _loses_data(words: Mapping[Position, Value], old: Words) -> bool:
 def _common_form(readers: Sequence[Reader], forms: Sequence[Form]) -> Form | None:
     """Returns one of the forms if it equals each of the others under that one's facts."""
     for form in sorted(set(forms), key=lambda form: (-len(form.parts), form)):
-        if all(each.implies(each.arithmetic.is_zero(form - own)) for each, own in zip(readers, forms, strict=True)):
+        if all(
+            each.plainly_implies(each.arithmetic.is_zero(form - own)) for each, own in zip(readers, forms, strict=True)
+        ):
             return form
     return None
 
 
-def merged(symbols: Symbols, states: Sequence[State], bits: int) -> Sequence[State]:
+def merged(symbols: Symbols, states: Sequence[State]) -> Sequence[State]:
     """Joins the arms of earlier branches, unless that loses data. A control word becomes a choice by the arm."""
     if len(states) == 1:
         return states
@@ -99,7 +101,7 @@ def merged(symbols: Symbols, states: Sequence[State], bits: int) -> Sequence[Sta
     shared = tuple(column[0] for column in columns)
     either = disjunction(conjunction([it, *state.facts[len(shared) :]]) for it, state in zip(ran, states, strict=True))
 
-    data, control = differing(words_of(symbols, states, bits))
+    data, control = differing(words_of(symbols, states))
     words, readers = related_bits(symbols, data, depth), [Reader(symbols, state.facts) for state in states]
     if _loses_data(words, data):
         return states

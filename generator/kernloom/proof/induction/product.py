@@ -30,7 +30,7 @@ class _Scope:
 
 class Product:
     def __init__(self, symbols: Symbols, lemmas: Lemmas, call: Call, spec: SpecFunction, code: CodeFunction) -> None:
-        self._symbols, self._call, self._program, self._bits = symbols, call, spec.program, code.code.family.bits
+        self._symbols, self._call, self._program = symbols, call, spec.program
         self._segments = Segments(symbols, lemmas, call, spec, code)
         self._scopes: dict[Hashable, _Scope] = {}  # by the key of the state at the head, the innermost last
         self.invariants: set[Hashable] = set()
@@ -53,7 +53,7 @@ class Product:
         if len(self._scopes) > _DEEPEST:
             raise Stuck("its loops do not repeat in step with the spec's", entry.facts, entry.site.address)
         sizes = [region.size for region in self._call.regions.values()]
-        invariant, state = LoopInvariant(self._symbols, entry, self._bits, sizes, self._program), entry
+        invariant, state = LoopInvariant(self._symbols, entry, sizes, self._program), entry
         for _ in range(_MOST_ROUNDS):
             self._scopes[entry.key] = _Scope(entry.loop)
             reached = self._explore(self._successors(state))
@@ -66,7 +66,7 @@ class Product:
         raise Stuck("no invariant was found for a loop", entry.facts, entry.site.address)
 
     def _is_same(self, old: State, new: State) -> bool:
-        words = words_of(self._symbols, [old, new], self._bits).values()
+        words = words_of(self._symbols, [old, new]).values()
         return old.facts == new.facts and all(before == after for before, after in words)
 
     def _explore(self, states: Sequence[State]) -> list[State]:
@@ -79,7 +79,7 @@ class Product:
                 return arrivals
             group = waiting.pop(min(waiting, key=lambda key: waiting[key][0].pc))
             run_on = self._through_the_loop if group[0].loop else self._successors
-            states = [after for state in merged(self._symbols, group, self._bits) for after in run_on(state)]
+            states = [after for state in merged(self._symbols, group) for after in run_on(state)]
 
     def prove(self, entry: State) -> None:
         """Raises Stuck unless every call from this state returns as the spec does."""

@@ -48,8 +48,9 @@ class _RememberingTerms(Terms):
 class Symbols:
     """The terms and the forms of one function's proof, and the link between the two."""
 
-    def __init__(self, arithmetic: Arithmetic) -> None:
+    def __init__(self, arithmetic: Arithmetic, bits: int) -> None:
         self.terms, self.arithmetic = _RememberingTerms(), arithmetic
+        self.bits = bits  # of a register
         self.bases: set[str] = set()  # the atoms that stand for the address of a buffer or of the stack
         self.by_arm: set[str] = set()  # the atoms that choose a value by the arm that an earlier branch took
         self.in_memory: set[Term] = set()  # what the buffers of a fixed size hold on entry
@@ -107,6 +108,9 @@ class Reader:
 
     def implies(self, formula: Formula) -> bool:
         return self.arithmetic.implies(self.facts, formula)
+
+    def plainly_implies(self, formula: Formula) -> bool:
+        return self.arithmetic.plainly_implies(self.facts, formula)
 
     def _wrapped(self, form: Form, bits: int) -> Form:
         if bits > 8 and form.parts and self.implies(self.arithmetic.is_between(form, 0, mask(bits))):

@@ -82,7 +82,7 @@ class Segments:
         self._matcher_of = lru_cache(maxsize=16)(self._new_matcher)
 
     def _new_matcher(self, made: tuple[Term, ...], kept: frozenset[Term]) -> Matcher:
-        matcher = Matcher(self._terms, self._lemmas, kept)
+        matcher = Matcher(self._terms, self._lemmas, self._code.code.family.bits, kept)
         for term in made:
             matcher.note_in_spec(term)
         return matcher

@@ -50,11 +50,12 @@ class State:
     registers: dict[str, Value]
     code_memory: dict[str, Region]
     homes: dict[str, int] = field(default_factory=dict)  # the offset in the stack of each scratch buffer, if known
+    has_overlapped: bool = False  # whether the code has written to an output that may lie on any part of an input
 
     @property
     def key(self) -> Hashable:
         """States with the same key can be merged."""
-        return self.pc, self.loop, self.site, self.registers["sp"]
+        return self.pc, self.loop, self.site, self.registers["sp"], self.has_overlapped
 
     def with_words(self, words: Mapping[Position, Value], **changes: Any) -> State:
         new = replace(self, slots=self.slots.copy(), registers=self.registers.copy(), **changes)
@@ -62,7 +63,7 @@ class State:
             {name: replace(region, cells=region.cells.copy()) for name, region in memory.items()}
             for memory in (self.spec_memory, self.code_memory)
         )
-        for (kind, holder, at, _), value in words.items():
+        for (kind, holder, at, bits), value in words.items():
             if kind == SLOT and holder.type.kind == "row":
                 limbs = limbs_of(new.slots[holder], holder.type.bits)
                 new.slots[holder] = row_of([*limbs[:at], value, *limbs[at + 1 :]])
@@ -70,7 +71,7 @@ class State:
                 (new.slots if kind == SLOT else new.registers)[holder] = value
             else:
                 region = (new.spec_memory if kind == SPEC_MEMORY else new.code_memory)[holder]
-                region.cells.update(enumerate(cells_of(value, 4), at))
+                region.cells.update(enumerate(cells_of(value, bits // 8), at))
                 region.tables = {}
         return new
 
@@ -90,13 +91,15 @@ def _memory_words(
 ) -> Iterator[tuple[Position, Sequence[Value]]]:
     for name in memories[0]:
         regions = [memory.get(name) or replace(memories[0][name], cells={}) for memory in memories]
-        for at in sorted({at & ~3 for region in regions for at in region.cells}):
-            yield Position(kind, name, at, 32), [word_of(symbols.terms, region.word_cells(at)) for region in regions]
+        size = symbols.bits // 8 if name == STACK else 4
+        for at in sorted({at & -size for region in regions for at in region.cells}):
+            words = [word_of(symbols.terms, region.word_cells(at)[:size]) for region in regions]
+            yield Position(kind, name, at, 8 * size), words
 
 
-def words_of(symbols: Symbols, states: Sequence[State], bits: int) -> dict[Position, Sequence[Value]]:
+def words_of(symbols: Symbols, states: Sequence[State]) -> dict[Position, Sequence[Value]]:
     """Returns the value of each word in each of several states with one key. The spec's words come first."""
-    words = dict(_slot_words(states))
+    words, bits = dict(_slot_words(states)), symbols.bits
     words.update(_memory_words(symbols, SPEC_MEMORY, [state.spec_memory for state in states]))
     for name in states[0].registers:
         values = [s.registers[name] if name in s.registers else symbols.data((name, s.depth), bits) for s in states]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from kernloom.base.errors import KernloomError
 from kernloom.ir.ops import SHIFTS, mask
+from kernloom.ir.slicing.operations import WORD
 from kernloom.proof.cones import terms_below
 from kernloom.proof.induction.arithmetic import Facts, Formula, disjunction, negation
 from kernloom.proof.induction.forms import ZERO, Form
@@ -85,7 +86,7 @@ class SymbolicPath(Reader, Path):
     def pinned(self, form: Form) -> int | None:
         """Returns the only value that a form can have on this path, if there is just one."""
         value = self._some_value(form)
-        return value if self.implies(self.arithmetic.is_zero(form - value)) else None
+        return value if self.plainly_implies(self.arithmetic.is_zero(form - value)) else None
 
     def number(self, value: Value) -> int:
         """Returns the number that a value is, forking on one value after another if there are several."""
@@ -131,9 +132,10 @@ class SymbolicPath(Reader, Path):
             return word
         if (number := self.pinned(self.number_of(word))) is not None:
             return number
+        bits = self.symbols.bits
         for known in self.in_data:
-            if (distance := self.pinned(self.residue(word, 32) - self.residue(known, 32))) is not None:
-                return self.terms.op("add", 32, known, distance & mask(32))
+            if (distance := self.pinned(self.residue(word, bits) - self.residue(known, bits))) is not None:
+                return self.terms.op("add", bits, known, distance & mask(bits))
             if self.implies(self.is_equal(word, known)):
                 return known
         self.in_data.append(word)
@@ -149,7 +151,7 @@ class SymbolicPath(Reader, Path):
 
     def _rebuilt(self, value: Term) -> Value:
         if not value.is_secret and len(wiring_of(value)[0].runs) <= 2:
-            if self.symbols.is_address(self.residue(value, 32)):
+            if self.symbols.is_address(self.residue(value, self.symbols.bits)):
                 return value
             if (number := self.pinned(self.number_of(value))) is not None:
                 return number
@@ -159,14 +161,16 @@ class SymbolicPath(Reader, Path):
         terms, (pattern, sources) = self.terms, wiring_of(value)
         places = [place_of(code) if code > ONE else None for code in pattern.codes]
         bits = [WIDTH * place[0] + place[1] if place else -1 for place in places]
-        used, halves = {bit // 32 for bit in bits}, [terms.field(s, at, 32) for s in sources for at in (0, 32)]
-        words = [self._canonical(half) if number in used else 0 for number, half in enumerate(halves)]
-        low, high = [*gathered(terms, words, bits), 0][:2]
+        size = self.symbols.bits
+        parts = [terms.field(source, at, size) for source in sources for at in range(0, WIDTH, size)]
+        used, in_limbs = {bit // size for bit in bits}, [x // size * WORD + x % size if x >= 0 else x for x in bits]
+        words = [self._canonical(part) if number in used else 0 for number, part in enumerate(parts)]
+        low, high = [*gathered(terms, words, in_limbs), 0][:2]
         return terms.op("xor", 64, terms.op("or", 64, low, terms.op("shl", 64, high, 32)), pattern.inverted)
 
     def _is_a_wide_number(self, value: Any) -> bool:
         is_wide = isinstance(value, Term) and not value.is_secret and value.possible.bit_count() > 1
-        return is_wide and not self.symbols.is_address(self.residue(value, 32))
+        return is_wide and not self.symbols.is_address(self.residue(value, self.symbols.bits))
 
     def _choosing_a_length(self, op: str, bits: int, *values: Value) -> Sequence[Value] | None:
         """Returns plainer operands for the steps of `a ^ (a ^ b) & mask`, by which code picks one of two lengths."""

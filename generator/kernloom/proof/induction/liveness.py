@@ -1,0 +1,100 @@
+"""Finds the registers that the code may still read, so that an invariant need not describe the others.
+
+A mistake here cannot make a proof wrong, since a register that counts as dead is given an unknown value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+from kernloom.machine.cpu import Fault
+from kernloom.run.decode import Disassembly, Site
+from kernloom.symbolic.memory import Memory, Unsupported
+from kernloom.symbolic.paths import Path
+from kernloom.symbolic.processor import Processor
+from kernloom.symbolic.terms import Term, Terms, Value
+
+
+class _AnyPath(Path):
+    def decide(self, condition: Term) -> bool:
+        return True
+
+
+class _Effect(Processor):
+    """Runs one instruction on unknowns, to see which registers it uses and where it goes."""
+
+    def __init__(self, code: Disassembly, terms: Terms, address: int) -> None:
+        super().__init__(_AnyPath(terms), code, Memory(terms, code.family.bits, int))
+        self.read, self.written = set[int](), set[int]()
+        self.target: Value | None = None
+        self.step(address)
+        if address in code.maybe_conditional:
+            self.read, self.written = self.read | self.written, set()
+
+    def get(self, register: int) -> Value:
+        self.read |= {register} - self.written
+        return self.terms.unknown(register, self.bits)
+
+    def put(self, register: int, value: Value) -> None:
+        self.written.add(register)
+
+    def require_alignment(self, address: Value, size: int) -> None:
+        pass
+
+    def load(self, address: Value, size: int) -> Value:
+        return self.terms.unknown(("loaded", size), 8 * size)
+
+    def store(self, address: Value, size: int, value: Value) -> None:
+        pass
+
+    def jump(self, target: Value, condition: Value = 1) -> None:
+        self.target = target
+
+    def perform_if(self, condition: Value, perform: Callable[[], None], touches_memory: bool) -> None:
+        perform()
+
+
+class Liveness:
+    def __init__(self, code: Disassembly) -> None:
+        self._code, self._terms, convention = code, Terms(), code.family.convention
+        numbers = {name: number for number, name in enumerate(code.family.registers)}
+        self._at_the_exit = {numbers[name] for name in (*convention.preserved, *convention.results(8), "sp")}
+        self._of_a_return = {numbers[name] for name in ("sp", convention.link) if name}
+        self._effect, self.dead_at = cache(self._new_effect), cache(self._dead_at)
+
+    def _new_effect(self, address: int) -> _Effect | None:
+        try:
+            return _Effect(self._code, self._terms, address)
+        except (Fault, Unsupported):
+            return None
+
+    def _successors(self, site: Site, effect: _Effect) -> list[Site] | None:
+        """Returns None for a computed jump that is no return."""
+        (calls, address), target = site, effect.target
+        may_go_on = target is None or self._code[address].is_conditional or address in self._code.maybe_conditional
+        following = [Site(calls, effect.following)] if may_go_on else []
+        if target is None:
+            return following
+        if isinstance(target, int):
+            return [*following, Site(self._code.calls_after(calls, address, target), target)]
+        if not effect.read or not effect.read <= self._of_a_return:
+            return None
+        return [*following, Site(calls[:-1], calls[-1] if calls[1:] else self._code.family.memory_map.exit)]
+
+    def _dead_at(self, start: Site) -> set[str]:
+        names = self._code.family.registers
+        dead, seen, pending = set(range(len(names))), dict[Site, set[int]](), [(start, set(range(len(names))))]
+        while pending:
+            site, unwritten = pending.pop()
+            if not (unwritten := unwritten & dead - seen.setdefault(site, set())):
+                continue
+            seen[site] |= unwritten
+            if site.address == self._code.family.memory_map.exit:
+                dead -= unwritten & self._at_the_exit
+            elif (effect := self._effect(site.address)) and (successors := self._successors(site, effect)):
+                dead -= unwritten & effect.read
+                pending += [(successor, unwritten - effect.written) for successor in successors]
+            else:
+                dead -= unwritten
+        return {names[number] for number in dead} - {"sp"}
