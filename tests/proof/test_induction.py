@@ -114,6 +114,25 @@ def test_one_output_may_be_in_place_while_another_is_not(write_spec, by_hand):
     assert kernloom.prove(by_hand(spec, code % "changed - (uint8_t)(*y - second)")).verdict != "proved"
 
 
+@pytest.mark.parametrize(("early", "verdict"), [("nop", "proved"), ("strb r2, [r0]", "bounded")])
+def test_an_output_that_may_overlap_must_be_written_last(write_spec, by_hand, early, verdict):
+    spec = write_spec("""
+        @export(out=Output(1, may_overlap=True), in_=Input("n"), n=Length())
+        def f(out, in_, n):
+            total = Var(u32(0), "total")
+            for i in count(n):
+                total += u32(in_[i])
+            out[0] = u8(total)
+        """)
+    code = f"""
+        movs r3, #0; {early}; cbz r2, 2f
+        1: ldrb r12, [r1], #1; add r3, r12; subs r2, #1; bne 1b
+        2: strb r3, [r0]; bx lr
+    """
+    (proof,) = kernloom.prove(by_hand(spec, code, "f")).proofs
+    assert proof.verdict == verdict and ("may overlap" in proof.reason) == (verdict == "bounded")
+
+
 COUNTING = """
     S = Context("stream", 8)
     DATA = dict(out=Output("n", may_equal="in_"), in_=Input("n"), n=Length())

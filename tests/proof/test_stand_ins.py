@@ -1,4 +1,5 @@
 import re
+from contextlib import nullcontext
 
 import pytest
 
@@ -40,6 +41,28 @@ def test_a_stand_in_takes_the_routines_place_and_is_proved(write_spec, tmp_path)
     assert (tmp_path / "out/sample_thumb2.S").read_text().count("bne ") == 2
     assert "proved equal to mix" in kernloom.verify(tmp_path / "out").checks[0].covered
     assert kernloom.prove(tmp_path / "out").ok
+
+
+@pytest.mark.parametrize("fault", ["", "f.cmp(x, 0x55555555); f.moveq(high, 0)"])
+def test_a_wide_product_with_a_carry_is_proved(write_spec, tmp_path, fault):
+    spec = write_spec(f"""
+        from kernloom.asm import Function
+        with Function("accumulate", "low", "high", "x", "y") as f:
+            low, high, x, y = f.arguments
+            f.umlal(low, high, x, y)
+            {fault}
+            f.returns(low, high)
+        @routine(stand_in=f)
+        def accumulate(low, high, x, y):
+            total = (u64(high) << 32 | u64(low)) + u64(x) * u64(y)
+            return u32(total), u32(total >> 32)
+        @export(out=Output(8), data=Input(16))
+        def run(out, data):
+            out.write(accumulate(*data.read(u32, count=4)))
+        """)
+    with pytest.raises(kernloom.CheckError, match="is refuted") if fault else nullcontext():
+        kernloom.generate(spec, tmp_path / "out", cpu="cortex-m4")
+        assert kernloom.prove(tmp_path / "out").verdict == "proved"
 
 
 def test_under_another_layout_the_routine_is_compiled(write_spec, tmp_path):

@@ -103,7 +103,7 @@ def test_words_follow_the_calling_convention_and_are_proved(cpu, settings, write
     header = (tmp_path / "out/sample.h").read_text()
     assert "uint32_t sample_crc(uint32_t crc, const uint8_t *data, size_t length);" in header
     assert "Timing may depend on c, which" in " ".join(header.replace(" * ", " ").split())
-    if cpu not in ("c", "msp430"):
+    if cpu != "c":
         kernloom.generate(write_spec(WORDS, "short"), tmp_path / "short", cpu=cpu, settings=settings, verify=False)
         assert kernloom.prove(tmp_path / "short").ok
 

@@ -59,6 +59,58 @@ def rare_fault(lines, random):
     return position, f"{lines[position]}\n    cmp {register}, #{value}; it eq; eoreq {register}, {register}, #1"
 
 
+# Faults that calls of fixed lengths miss. Each goes into Magma's CTR, whose arguments are (ctx, out, in, length, iv).
+
+
+def _on_entry(function, text_for):
+    def edit(lines, random):
+        position = lines.index(f"{function}:")
+        return position, f"{function}: {text_for(random)}"
+
+    return edit
+
+
+def _if_equal(register, value, then):
+    return f"movw r12, #{value & 0xFFFF}; movt r12, #{value >> 16}; cmp {register}, r12; it eq; {then}"
+
+
+def _late_iteration(lines, random):
+    """Ends the loop over blocks one early, if it comes to a certain large count."""
+    start = lines.index("magma_ctr_bytes:")
+    position = next(i for i in range(start, len(lines)) if lines[i].startswith("    subs    blocks, "))
+    count = lines[position].split()[2].rstrip(",")
+    return position, f"    cmp {count}, #1 << {random.randrange(8, 28)}; it eq; subeq {count}, #1; {lines[position]}"
+
+
+def _count_cut_short(lines, random):
+    position, _ = _late_iteration(lines, random)
+    count = lines[position].split()[2].rstrip(",")
+    return position, f"    ubfx {count}, {count}, #0, #{random.randrange(8, 28)}; {lines[position]}"
+
+
+BEYOND_FIXED_CALLS = {
+    "a length cut short": _on_entry("magma_ctr", lambda random: f"ubfx r3, r3, #0, #{random.randrange(11, 32)}"),
+    "a count cut short": _count_cut_short,
+    "a late iteration": _late_iteration,
+    "one alignment": _on_entry(
+        "magma_ctr", lambda random: f"and r12, r2, #255; cmp r12, #{random.randrange(9, 247)}; it eq; lsreq r3, #1"
+    ),
+    "a high address": _on_entry(
+        "magma_ctr", lambda random: f"lsr r12, r{random.choice('12')}, #24; cmp r12, #{random.randrange(128, 256)}; "
+        "it eq; lsreq r3, #1"
+    ),
+    "in place only": _on_entry(
+        "magma_ctr",
+        lambda random: f"cmp r1, r2; bne 1f; {_if_equal('r3', random.randrange(1200, 9999), 'subeq r3, #1')}; 1:",
+    ),
+    "a stored counter": _on_entry(
+        "magma_ctr_update",
+        lambda random: "push {r4}; ldr r4, [r0, #12]; "
+        f"{_if_equal('r4', random.randrange(1, 255) << 24 | 1, 'addeq r4, #2')}; str r4, [r0, #12]; pop {{r4}}",
+    ),
+}  # fmt: skip
+
+
 def mutant(kernel, folder, seed, edit=one_instruction):
     """Copies a kernel to `folder` with one edit that still assembles, and returns the number of that line."""
     random, path = Random(seed), next(shutil.copytree(ROOT / "generated" / kernel, folder).glob("*.S"))

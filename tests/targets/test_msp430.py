@@ -1,7 +1,5 @@
 """Kernels for the MSP430: in mspdebug's simulator, against their targets, and under the checks."""
 
-import re
-
 import pytest
 
 import kernloom
@@ -15,7 +13,7 @@ from kernloom.run.toolchain import find_toolchain
 from kernloom.spec.cases import benchmark_case, benchmarks_of
 from kernloom.spec.model import Benchmark
 from support.mspdebug import call_in_mspdebug
-from support.tools import cli, replace_once, sample
+from support.tools import replace_once, sample
 
 CPU = "msp430"
 RECORDS = {"aria128": (209, 195), "aria192": (241, 228), "aria256": (274, 260)}  # cycles a byte in ECB and CTR
@@ -104,9 +102,15 @@ def test_what_does_not_support_it_says_so(tiny_spec, tmp_path):
             command()
     with pytest.raises(kernloom.KernloomError, match="Clang only"):
         kernloom.verify(folder, toolchain="gcc")
-    done = cli("prove", folder)
-    assert done.returncode == 2
-    assert re.fullmatch(r".*prove does not support msp430\n", done.stderr)
+
+
+def test_it_is_proved_and_a_rare_fault_is_refuted(tiny_spec, tmp_path):
+    kernloom.generate(tiny_spec, folder := tmp_path / "out", cpu=CPU, verify=False)
+    assert kernloom.prove(folder).verdict == "proved"
+    rare = "cmp.b #0x5a, 0(r12)\n jne 1f\n cmp.b #0x5a, 1(r12)\n jne 1f\n inc r4\n1:"
+    replace_once(folder / "tiny_msp430.S", ".cfi_startproc", f".cfi_startproc\n {rare}")
+    (proof,) = kernloom.prove(folder).proofs
+    assert proof.verdict == "refuted" and "r4" in proof.reason
 
 
 def test_a_kernel_beyond_64_kb_is_refused(write_spec, tmp_path):

@@ -16,11 +16,14 @@ from kernloom.proof.induction.liveness import Liveness
 from kernloom.proof.induction.regions import Region, Stray, split_address
 from kernloom.proof.induction.states import STACK, State
 from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
+from kernloom.proof.lemmas import Doubt
 from kernloom.proof.matching import Matcher
 from kernloom.run.decode import Disassembly, Site
 from kernloom.symbolic.memory import Memory, Unsupported
 from kernloom.symbolic.processor import Processor
 from kernloom.symbolic.terms import Term, Value, is_secret, possible_of
+
+_MOST_SUSPECTS = 8  # in one run
 
 
 class FlagsAreLive(Exception):
@@ -29,6 +32,10 @@ class FlagsAreLive(Exception):
 
 class Ahead(Exception):
     """The code accesses a byte of a buffer that the spec has not come to yet."""
+
+
+class Astray(Unsupported):
+    """One value after another agrees with the spec on all samples but not for all data. No later meeting can help."""
 
 
 class Misaligned(Fault):
@@ -75,6 +82,7 @@ class CodeRun(Processor):
         self.limits: Mapping[str, Region] | None = None  # the spec's buffers, if the code must not get ahead of them
         self.symbolic_stores, self._recent = 0, deque[int](maxlen=2)
         self.newly_settled: dict[Value, Value] = {}
+        self._suspects: list[Doubt] = []
         self._places: dict[Value, tuple[str, Form]] = {}
         self.enter(self._left_over)
         names = self.code.family.registers
@@ -115,6 +123,10 @@ class CodeRun(Processor):
             return value
         if (known := self._function.settled.get(value)) is None:
             known = self.newly_settled[value] = self.matcher.settled(value)
+            doubts = [suspect.doubt for suspect in self.matcher.suspects_of(value)]
+            self._suspects += doubts if self._suspects or Doubt(is_refuted=True, has_met=True) in doubts else []
+            if len(self._suspects) > _MOST_SUSPECTS:
+                raise Astray("a step may differ for rare data")
         return known
 
     def may_merge(self, guard: Value, name: str, touches_memory: bool) -> bool:

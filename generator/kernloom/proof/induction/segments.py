@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from kernloom.machine.cpu import Fault
 from kernloom.proof.induction.arithmetic import Facts, negation
-from kernloom.proof.induction.code_side import Ahead, CodeFunction, CodeRun, FlagsAreLive, Misaligned
+from kernloom.proof.induction.code_side import Ahead, Astray, CodeFunction, CodeRun, FlagsAreLive, Misaligned
 from kernloom.proof.induction.contract import Call
 from kernloom.proof.induction.meeting import Comparison, values_in
 from kernloom.proof.induction.merging import bits_in
@@ -185,6 +185,8 @@ class Segments:
                 if self._forks_on_data > _MOST_FORKS_ON_DATA:
                     raise Stuck("data takes it along too many paths", code.path.facts, code.address) from None
                 pending += [code.assuming(x) or afresh((*code.path.facts, x)) for x in fork.outcomes]
+            except Astray as error:
+                raise _stuck(error, code.path.facts, code.address) from None
             except FlagsAreLive:
                 self._code.needing_flags.add(start.site.address)
                 raise Restart from None
