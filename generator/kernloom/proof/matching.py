@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from itertools import permutations
 from typing import NamedTuple
 
 from kernloom.ir.ops import mask
@@ -33,6 +34,18 @@ class Suspect(NamedTuple):
     value: Term
     wanted: Value
     doubt: Doubt
+
+
+def _is_a_carry(value: Value) -> bool:
+    """Whether a value is the carry out of a sum of two or three words. A rare one looks like any tag check."""
+    if isinstance(value, int) or value.possible != 1:
+        return False
+    if value.op == "ltu":
+        return any(
+            isinstance(x, Term) and x.op == "add" and x.possible > 1 and y in x.args
+            for x, y in permutations(value.args)
+        )
+    return value.op in ("or", "xor", "wires") and any(map(_is_a_carry, value.args))
 
 
 def _is_a_rare_carry(value: Value) -> bool:
@@ -141,7 +154,7 @@ class Matcher:
         # A sum with a rare carry looks like its other addend, and the solver is slow to refute that.
         hopeless = value.args if value.op == "add" and any(map(_is_a_rare_carry, value.args)) else ()
         for word in self._guesses_by_word(value):
-            if not self._lemmas.doubt(value, word, _GUESS):
+            if not self._lemmas.doubt(value, word, _GLANCE if _is_a_carry(value) else _GUESS):
                 return word
         for number in self._guesses_by_number(value):
             if number not in hopeless and not self._lemmas.doubt(value, number, _GUESS._replace(seconds=1)):

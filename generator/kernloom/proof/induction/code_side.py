@@ -109,7 +109,8 @@ class CodeRun(Processor):
     def live_registers(self) -> dict[str, Value]:
         """Returns the registers for a cut point. A dead one gets a new unknown."""
         symbols, dead, depth = self.path.symbols, self._function.liveness.dead_at(self.site), self._start.depth
-        registers = self.named_registers() | {name: symbols.data(("dead", name, depth), self.bits) for name in dead}
+        registers = {name: self.path.resolved(value) for name, value in self.named_registers().items()}
+        registers |= {name: symbols.data(("dead", name, depth), self.bits) for name in dead}
         return registers | {"sp": symbols.control(self._function.call.bases[STACK] + self.stack_pointer, self.bits)}
 
     def op(self, op: str, bits: int, *operands: Value) -> Value:

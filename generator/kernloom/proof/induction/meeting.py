@@ -175,6 +175,11 @@ class Comparison:
             return False
         return not any(bits & ~held[term] for term, bits in self._new_data.items())
 
+    def _resolved(self, cell: Cell) -> Cell:
+        if isinstance(cell, tuple) and isinstance(number := self._path.resolved(cell[0]), int):
+            return number >> 8 * cell[1] & 0xFF
+        return cell
+
     def meeting(self) -> State | None:
         """Returns the joint state, if the code has done all that the spec has done."""
         spec, code, path = self._spec, self._code, self._path
@@ -187,7 +192,7 @@ class Comparison:
                 return None
             in_code[name] = context
         stack, bottom = code.stack.flattened(path), code.stack_pointer
-        stack.cells = {at: cell for at, cell in stack.cells.items() if at >= bottom}
+        stack.cells = {at: self._resolved(cell) for at, cell in stack.cells.items() if at >= bottom}
         for name, scratch in spec.memory.items():
             if name not in self._call.regions:
                 in_spec[name], found = scratch, self._homes_of(scratch, stack)

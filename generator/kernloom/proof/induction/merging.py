@@ -108,8 +108,9 @@ def merged(symbols: Symbols, states: Sequence[State]) -> Sequence[State]:
     for position, values in control.items():
         forms = [reader.residue(value, position.bits) for reader, value in zip(readers, values, strict=True)]
         if not (chosen := _common_form(readers, forms)):
-            chosen = forms[-1]
-            for condition, form in zip(ran, forms[:-1], strict=False):
+            chosen, *others = dict.fromkeys(forms)
+            for form in others:
+                condition = disjunction(it for it, own in zip(ran, forms, strict=True) if own == form)
                 chosen = arithmetic.choice(condition, form, chosen)
             symbols.by_arm |= dict(chosen.parts).keys() - {atom for form in forms for atom, _ in form.parts}
         words[position] = symbols.control(chosen, position.bits)

@@ -60,9 +60,9 @@ class Product:
             arrivals = [each for each in reached if each.key == entry.key]
             if not arrivals or self._is_same(state, state := invariant.covering(arrivals)):
                 self.invariants.update([entry.key] if arrivals else [])
-                left = [each for each in reached if each.key != entry.key]
-                left += self._followed(self._scopes.pop(entry.key).exits)
-                return [invariant.after_the_last_iteration(each) for each in left]
+                tidy, exits = invariant.after_the_last_iteration, self._scopes.pop(entry.key).exits
+                left = [tidy(each) for each in reached if each.key != entry.key]
+                return left + self._followed([lead._replace(tidying=(*lead.tidying, tidy)) for lead in exits])
         raise Stuck("no invariant was found for a loop", entry.facts, entry.site.address)
 
     def _is_same(self, old: State, new: State) -> bool:

@@ -6,9 +6,9 @@ follows until it has done the same. If it has no such place, as in a loop that i
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from kernloom.machine.cpu import Fault
@@ -63,6 +63,7 @@ class Lead(NamedTuple):
     start: State
     spec: SpecRun
     cuts: int = 1  # the number of cut points at which it stops
+    tidying: tuple[Callable[[State], State], ...] = ()  # one for each loop that it has left, the innermost first
 
 
 def _budget(spec: SpecRun) -> int:
@@ -95,7 +96,7 @@ class Segments:
 
     def _forks_of(self, lead: Lead) -> list[Lead]:
         """Runs the spec to its cut point. If it forks on the way, returns a lead for each outcome."""
-        start, run, cuts = lead
+        start, run, cuts, _ = lead
         self._terms.on_made = run.made.setdefault
         try:
             run.run_on(cuts, self._lemmas.deadline)
@@ -202,7 +203,7 @@ class Segments:
         """
         found, put_off, pending, misses = list[State](), list[Lead](), leads.copy(), 0
         while pending:
-            start, spec, cuts = lead = pending.pop()
+            start, spec, cuts, tidying = lead = pending.pop()
             if forks := self._forks_of(lead):
                 pending += forks
                 continue
@@ -214,12 +215,12 @@ class Segments:
                 if isinstance(outcome, Stuck) and spec.has_returned:
                     raise outcome
                 met.append(outcome) if isinstance(outcome, State) else missed.append(outcome)
-            found += met
+            found += [reduce(lambda state, tidy: tidy(state), tidying, each) for each in met]
             if missed:
                 misses, self._misses_on_data = misses + 1, self._misses_on_data + (spec.path.given != 1)
                 if cuts == _MOST_CUTS or misses == _MOST_MISSES or self._misses_on_data == _MOST_MISSES_ON_DATA:
                     last = max(missed, key=lambda miss: bool(miss.reason))
                     raise replace(last, reason=last.reason or "it falls out of step with the spec", where=spec.where)
                 further = [miss.facts for miss in missed] if met else [spec.path.facts]
-                pending += [Lead(start, self.lead_from(start, facts).spec, cuts + 1) for facts in further]
+                pending += [Lead(start, self.lead_from(start, facts).spec, cuts + 1, tidying) for facts in further]
         return found, put_off

@@ -192,7 +192,7 @@ class SpecRun(SpecEngine):
     def _what_is_live(self) -> tuple[dict[Slot, Any], dict[str, Region]]:
         program = self._function.program
         live = program.live_in_a_loop(self.pc) if self.loop else program.live[self.pc]
-        slots = {slot: self.slots[slot] for slot in sorted(live, key=lambda slot: slot.number)}
+        slots = {slot: self.path.resolved(self.slots[slot]) for slot in sorted(live, key=lambda slot: slot.number)}
         pointers = (value for slot, value in slots.items() if slot.type.is_pointer)
         kept = {self._place(split_address(self.path, pointer, 64)[0])[0] for pointer in pointers}
         kept |= {name for name, _ in self._function.pointers.values()}

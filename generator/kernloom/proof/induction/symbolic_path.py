@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import islice
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from kernloom.base.errors import KernloomError
 from kernloom.ir.ops import SHIFTS, mask
@@ -37,6 +37,17 @@ class Offset(NamedTuple):
 
     anchor: Form
     at: int
+
+
+def _is_a_xor_of_lengths(value: Value) -> TypeGuard[Term]:
+    return isinstance(value, Term) and value.op == "xor" and not any(map(is_secret, value.args))
+
+
+def _is_a_status(value: Value, depth: int = 3) -> bool:
+    """Whether a value comes from comparisons and constants alone, within a few operations."""
+    if isinstance(value, int) or value.op in ("eq", "ltu", "lts"):
+        return True
+    return bool(depth and value.args) and all(_is_a_status(arg, depth - 1) for arg in value.args)
 
 
 def _is_of_lengths_alone(value: Any) -> bool:
@@ -79,6 +90,12 @@ class SymbolicPath(Reader, Path):
             self.data_conditions.append(self.terms.unnegated(condition)[0])
             self.given = self.terms.op("and", 1, self.given, self.terms.op("xor", 1, condition, int(not holds)))
         return holds
+
+    def resolved(self, value: Any) -> Any:
+        """Replaces a status by a constant if this path has decided it, since each side builds it in its own way."""
+        if not (self.data_conditions and isinstance(value, Term) and value.is_secret and _is_a_status(value)):
+            return value
+        return value if (number := self.pinned(self.number_of(value))) is None else number
 
     def _some_value(self, form: Form) -> int:
         return (self.arithmetic.example(self.facts, forms=[form]) or [0])[0] if form.parts else form.constant
@@ -173,14 +190,25 @@ class SymbolicPath(Reader, Path):
         return is_wide and not self.symbols.is_address(self.residue(value, self.symbols.bits))
 
     def _choosing_a_length(self, op: str, bits: int, *values: Value) -> Sequence[Value] | None:
-        """Returns plainer operands for the steps of `a ^ (a ^ b) & mask`, by which code picks one of two lengths."""
+        """Returns operands for the steps of `a ^ (a ^ b) & mask` under which that stays a choice between lengths."""
         for mixed, other in (values, values[::-1]):
-            if isinstance(mixed, Term) and mixed.op == "xor" and not any(map(is_secret, (other, *mixed.args))):
-                if op == "xor" and isinstance(other, Term) and (own := self._from_shared_words(other)) in mixed.args:
-                    return [mixed.args[mixed.args[0] is own], 0]
+            if isinstance(mixed, int) or is_secret(other):
+                continue
+            is_a_choice = op == "xor" and mixed.op == "select" and 0 in mixed.args[1:]
+            if is_a_choice and not mixed.is_secret:  # One of the two is a constant.
+                arms = [self.terms.op(op, bits, arm, other) for arm in mixed.args[1:]]
+                return [self.terms.select(mixed.args[0], *arms), 0]
+            if isinstance(other, int):
+                continue
+            if op == "and" and _is_a_xor_of_lengths(mixed):
                 is_set, is_clear = (self.is_equal(other, x) for x in (mask(bits), 0))
-                if op == "and" and self.implies(disjunction([is_set, is_clear])):
-                    return [mixed, self.number(other)]
+                if self.implies(disjunction([is_set, is_clear])):
+                    return [self.terms.select(self.terms.field(other, 0, 1), mixed, 0), mask(bits)]
+            if is_a_choice:
+                condition, yes, no = mixed.args
+                if _is_a_xor_of_lengths(pair := yes or no) and (own := self._from_shared_words(other)) in pair.args:
+                    arms = [pair.args[pair.args[0] is own], other]
+                    return [self.terms.select(condition, *(arms if yes else arms[::-1])), 0]
         return None
 
     def operands(self, op: str, bits: int, values: Sequence[Any]) -> Sequence[Any]:
@@ -192,6 +220,8 @@ class SymbolicPath(Reader, Path):
             return values
         if op in SHIFTS and isinstance(distance := values[1], Term) and not distance.is_secret:
             return [values[0], self.number(self.terms.op("and", bits, distance, bits - 1))]
+        if op in ("and", "xor") and (chosen := self._choosing_a_length(op, bits, *values)):
+            return chosen
         if op in ("and", "or", "xor") and all(map(self._is_a_wide_number, values)):
             if op != "xor" and not any(map(is_data, values)):  # as in a mask that a length gives
                 return [x if (number := self.pinned(self.number_of(x))) is None else number for x in values]
@@ -201,8 +231,6 @@ class SymbolicPath(Reader, Path):
             if isinstance(mixed := self.terms.op(op, bits, *values), Term) and mixed.op == op:
                 mixed.is_secret = True
             return values
-        if op in ("and", "xor") and (chosen := self._choosing_a_length(op, bits, *values)):
-            return chosen
         if not any(isinstance(value, tuple) or is_secret(value) for value in values):
             return values
         if op == "select" and not is_secret(values[0]):
