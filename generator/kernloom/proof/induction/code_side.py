@@ -11,11 +11,12 @@ from kernloom.machine.core import Core
 from kernloom.machine.cpu import Fault
 from kernloom.proof.induction.arithmetic import Formula
 from kernloom.proof.induction.contract import Call
+from kernloom.proof.induction.decisions import Offset
 from kernloom.proof.induction.forms import Form
 from kernloom.proof.induction.liveness import Liveness
 from kernloom.proof.induction.regions import Region, Stray, split_address
 from kernloom.proof.induction.states import STACK, State
-from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
+from kernloom.proof.induction.symbolic_path import SymbolicPath
 from kernloom.proof.lemmas import Doubt
 from kernloom.proof.matching import Matcher
 from kernloom.run.decode import Disassembly, Site

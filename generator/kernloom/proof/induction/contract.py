@@ -12,13 +12,14 @@ from kernloom.ir.ops import mask
 from kernloom.machine.family import Family
 from kernloom.proof.induction.arithmetic import Formula, conjunction, disjunction, negation
 from kernloom.proof.induction.contexts import IN_CODE, IN_SPEC, ContextInvariant, WordAt
+from kernloom.proof.induction.decisions import Offset
 from kernloom.proof.induction.forms import ZERO, Form
 from kernloom.proof.induction.reading import Reader, Symbols
 from kernloom.proof.induction.recording import Operand, Program, Slot, record
 from kernloom.proof.induction.regions import Overlaps, Region
 from kernloom.proof.induction.spec_side import SPACING, SpecRun
 from kernloom.proof.induction.states import STACK, State
-from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
+from kernloom.proof.induction.symbolic_path import SymbolicPath
 from kernloom.run.decode import Site
 from kernloom.spec.arguments import Buffer, ByValue, Creates, InContext, Input, Number, Output, can_be_invalid
 from kernloom.spec.invocation import type_of

@@ -8,12 +8,13 @@ from kernloom.ir.nodes import words_in
 from kernloom.ir.ops import mask
 from kernloom.proof.induction.arithmetic import negation
 from kernloom.proof.induction.contract import LENGTH_WRITTEN, Call
+from kernloom.proof.induction.decisions import Fork
 from kernloom.proof.induction.forms import ZERO, Form
 from kernloom.proof.induction.recording import Slot
 from kernloom.proof.induction.regions import Region
 from kernloom.proof.induction.spec_side import SpecRun
 from kernloom.proof.induction.states import State
-from kernloom.proof.induction.symbolic_path import Fork, SymbolicPath
+from kernloom.proof.induction.symbolic_path import SymbolicPath
 from kernloom.spec.arguments import Buffer
 from kernloom.symbolic.terms import Value
 

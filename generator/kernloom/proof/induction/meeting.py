@@ -17,13 +17,13 @@ from kernloom.ir.ops import mask
 from kernloom.proof.cones import terms_below
 from kernloom.proof.induction.code_side import CodeRun
 from kernloom.proof.induction.contract import Call
+from kernloom.proof.induction.decisions import Offset
 from kernloom.proof.induction.forms import ZERO
 from kernloom.proof.induction.merging import bits_in
 from kernloom.proof.induction.reading import is_data
 from kernloom.proof.induction.regions import Region
 from kernloom.proof.induction.spec_side import SpecRun
 from kernloom.proof.induction.states import STACK, State
-from kernloom.proof.induction.symbolic_path import Offset
 from kernloom.proof.lemmas import Effort, Lemmas
 from kernloom.symbolic.memory import Cell, word_of
 from kernloom.symbolic.terms import Term, Value, is_secret, lanes_of

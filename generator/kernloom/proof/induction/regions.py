@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from math import inf
 
+from kernloom.proof.induction.decisions import Offset
 from kernloom.proof.induction.forms import ZERO, Form
-from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
+from kernloom.proof.induction.symbolic_path import SymbolicPath
 from kernloom.symbolic.memory import Cell, OutOfBounds, Unsupported, cells_of, choices_of, offsets_of, word_of
 from kernloom.symbolic.terms import Entries, Term, Value, is_secret, table_of
 

@@ -15,6 +15,7 @@ from kernloom.machine.cpu import Fault
 from kernloom.proof.induction.arithmetic import Facts, negation
 from kernloom.proof.induction.code_side import Ahead, Astray, CodeFunction, CodeRun, FlagsAreLive, Misaligned
 from kernloom.proof.induction.contract import Call
+from kernloom.proof.induction.decisions import Fork
 from kernloom.proof.induction.meeting import Comparison, values_in
 from kernloom.proof.induction.merging import bits_in
 from kernloom.proof.induction.reading import Symbols
@@ -22,7 +23,7 @@ from kernloom.proof.induction.regions import Stray
 from kernloom.proof.induction.returns import objection_on_return
 from kernloom.proof.induction.spec_side import SpecFunction, SpecRun
 from kernloom.proof.induction.states import State
-from kernloom.proof.induction.symbolic_path import Fork, SymbolicPath
+from kernloom.proof.induction.symbolic_path import SymbolicPath
 from kernloom.proof.lemmas import Lemmas
 from kernloom.proof.matching import Matcher
 from kernloom.symbolic.memory import OutOfBounds, Unsupported
@@ -45,6 +46,7 @@ class Stuck(Exception):
     facts: Facts
     address: int | None = None
     where: tuple[str, int] = ("", 0)  # the latest test of the spec
+    is_led_by_data: bool = False  # whether the facts include the way that data took the code, but not the spec
 
 
 def _stuck(error: Exception, facts: Facts, address: int | None, who: str = "it") -> Stuck:
@@ -169,32 +171,35 @@ class Segments:
             path.lemmas = self._lemmas
             return CodeRun(self._code, start, path, self._call.arrays(start.depth), matcher)
 
-        pending = [afresh(())]
+        pending = [(afresh(()), False)]  # each with whether data has chosen its way
         for _ in range(_MOST_FORKS_AT_THE_END if spec.has_returned else _MOST_FORKS):
             if not pending:
                 return
-            code, self._lemmas.patience = pending.pop(), _PATIENCE
+            (code, is_led_by_data), self._lemmas.patience = pending.pop(), _PATIENCE
             try:
                 if spec.has_returned:
                     self._run_to_the_end(start, spec, code)
+                    self._code.may_leak |= is_led_by_data
                 else:
                     state = self._run_to_a_meeting(start, spec, code, heads)
-                    yield state or Stuck("", code.path.facts, code.address)
+                    self._code.may_leak |= is_led_by_data and bool(state)
+                    yield state or Stuck("", code.path.facts, code.address, is_led_by_data=is_led_by_data)
             except Fork as fork:
-                self._code.may_leak |= fork.is_on_data
                 self._forks_on_data += fork.is_on_data
                 if self._forks_on_data > _MOST_FORKS_ON_DATA:
                     raise Stuck("data takes it along too many paths", code.path.facts, code.address) from None
-                pending += [code.assuming(x) or afresh((*code.path.facts, x)) for x in fork.outcomes]
+                runs = (code.assuming(x) or afresh((*code.path.facts, x)) for x in fork.outcomes)
+                pending += [(run, is_led_by_data or fork.is_on_data) for run in runs]
             except Astray as error:
                 raise _stuck(error, code.path.facts, code.address) from None
             except FlagsAreLive:
                 self._code.needing_flags.add(start.site.address)
                 raise Restart from None
             except (Fault, OutOfBounds, Unsupported) as error:
-                yield _stuck(error, code.path.facts, code.address)
-        for code in pending:
-            yield Stuck("it takes too many paths where the spec takes one", code.path.facts, code.address)
+                yield replace(_stuck(error, code.path.facts, code.address), is_led_by_data=is_led_by_data)
+        for code, is_led_by_data in pending:
+            reason = "it takes too many paths where the spec takes one"
+            yield Stuck(reason, code.path.facts, code.address, is_led_by_data=is_led_by_data)
 
     def follow(self, leads: list[Lead], within: range, heads: Collection[Hashable]) -> tuple[list[State], list[Lead]]:
         """Returns the states at the next cut points, and the leads that have left a range of the spec, unfollowed.
@@ -221,6 +226,7 @@ class Segments:
                 if cuts == _MOST_CUTS or misses == _MOST_MISSES or self._misses_on_data == _MOST_MISSES_ON_DATA:
                     last = max(missed, key=lambda miss: bool(miss.reason))
                     raise replace(last, reason=last.reason or "it falls out of step with the spec", where=spec.where)
+                self._code.may_leak |= bool(met) and any(miss.is_led_by_data for miss in missed)
                 further = [miss.facts for miss in missed] if met else [spec.path.facts]
                 pending += [Lead(start, self.lead_from(start, facts).spec, cuts + 1, tidying) for facts in further]
         return found, put_off

@@ -10,11 +10,12 @@ from typing import Any
 from kernloom.ir.nodes import Table, Type
 from kernloom.proof.deadline import Deadline
 from kernloom.proof.induction.arithmetic import Formula
+from kernloom.proof.induction.decisions import Offset
 from kernloom.proof.induction.forms import ZERO, Form
 from kernloom.proof.induction.recording import Action, Jump, Move, Operand, Program, Slot, Test
 from kernloom.proof.induction.regions import Overlaps, Region, split_address
 from kernloom.proof.induction.states import State
-from kernloom.proof.induction.symbolic_path import Offset, SymbolicPath
+from kernloom.proof.induction.symbolic_path import SymbolicPath
 from kernloom.spec.words import Word, usize
 from kernloom.symbolic.memory import Cell, OutOfBounds, Unsupported
 from kernloom.symbolic.spec_engine import SpecEngine
