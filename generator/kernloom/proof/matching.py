@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from itertools import permutations
 from typing import NamedTuple
 
+import numpy as np
+
 from kernloom.ir.ops import mask
+from kernloom.proof.cones import terms_below
 from kernloom.proof.lemmas import Doubt, Effort, Lemmas
 from kernloom.symbolic import wires
 from kernloom.symbolic.lanes import LANES, signatures
@@ -36,16 +38,8 @@ class Suspect(NamedTuple):
     doubt: Doubt
 
 
-def _is_a_carry(value: Value) -> bool:
-    """Whether a value is the carry out of a sum of two or three words. A rare one looks like any tag check."""
-    if isinstance(value, int) or value.possible != 1:
-        return False
-    if value.op == "ltu":
-        return any(
-            isinstance(x, Term) and x.op == "add" and x.possible > 1 and y in x.args
-            for x, y in permutations(value.args)
-        )
-    return value.op in ("or", "xor", "wires") and any(map(_is_a_carry, value.args))
+def _inputs_of(value: Value) -> set[Term]:
+    return {term for term in terms_below(value) if term.op == "unknown"}
 
 
 def _is_a_rare_carry(value: Value) -> bool:
@@ -139,6 +133,9 @@ class Matcher:
         """Returns the spec's conditions, minima and maxima that have the same samples as the whole value."""
         alike = self._words.get((value.lanes ^ value.lanes[0]).tobytes(), [])
         nearest = sorted(alike, key=lambda term: abs(term.index - self._anchor(value)))[:_MOST_CANDIDATES]
+        if nearest and np.all(value.lanes == value.lanes[0]):  # Any rare carry has the samples of a tag check.
+            own = _inputs_of(value)
+            nearest = [term for term in nearest if _inputs_of(term) <= own]
         differences = [(term, int(value.lanes[0] ^ term.lanes[0])) for term in nearest]
         return [self._terms.op("xor", 1, term, bit) for term, bit in differences if bit <= (value.possible == 1)]
 
@@ -154,7 +151,7 @@ class Matcher:
         # A sum with a rare carry looks like its other addend, and the solver is slow to refute that.
         hopeless = value.args if value.op == "add" and any(map(_is_a_rare_carry, value.args)) else ()
         for word in self._guesses_by_word(value):
-            if not self._lemmas.doubt(value, word, _GLANCE if _is_a_carry(value) else _GUESS):
+            if not self._lemmas.doubt(value, word, _GUESS):
                 return word
         for number in self._guesses_by_number(value):
             if number not in hopeless and not self._lemmas.doubt(value, number, _GUESS._replace(seconds=1)):

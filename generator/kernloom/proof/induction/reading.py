@@ -22,7 +22,7 @@ from kernloom.proof.induction.arithmetic import (
     negation,
 )
 from kernloom.proof.induction.forms import ZERO, Form
-from kernloom.symbolic.terms import COMPARATORS, Term, Terms, Value, possible_of, wiring_of
+from kernloom.symbolic.terms import COMPARATORS, Term, Terms, Value, is_secret, possible_of, wiring_of
 from kernloom.symbolic.wires import ONE, place_of
 
 _FEW_BITS, _FEW_RUNS = 4, 8
@@ -90,6 +90,11 @@ def is_data(value: Value) -> bool:
     return isinstance(value, Term) and (value.is_secret or (value.op == "wires" and not _linear_runs(value)))
 
 
+def _is_a_sum_of_data(term: Term) -> bool:
+    """Whether a sum is part of a cipher, and so no length or status. Reading it would only slow the solver down."""
+    return all(is_secret(arg) and possible_of(arg) >> 8 for arg in term.args)
+
+
 class Reader:
     """Reads terms under a path condition, which often shows that a sum does not wrap around."""
 
@@ -129,7 +134,7 @@ class Reader:
         op, args = value.op, value.args
         if op == "unknown" and isinstance(value.attr, Form):
             return value.attr.reduced(bits)
-        if op in ("add", "sub") and value.attr >= bits:
+        if op in ("add", "sub") and value.attr >= bits and not _is_a_sum_of_data(value):
             return (self.residue(args[0], bits) + self.residue(args[1], bits) * (1 if op == "add" else -1)).reduced(
                 bits
             )
@@ -178,7 +183,7 @@ class Reader:
         op, args, choice = term.op, term.args, self.arithmetic.choice
         if op == "unknown" and isinstance(term.attr, Form):
             return self._wrapped(term.attr, 64)
-        if op in ("add", "sub") or (op == "mul" and isinstance(args[1], int)):
+        if (op in ("add", "sub") and not _is_a_sum_of_data(term)) or (op == "mul" and isinstance(args[1], int)):
             return self._wrapped(self.residue(term, term.attr), term.attr)
         if op == "wires" and (runs := _linear_runs(term)):
             return self._rewired(term, runs)
