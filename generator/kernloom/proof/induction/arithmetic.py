@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence, Set
 from itertools import count, product
 from math import gcd, inf
 
@@ -23,6 +23,7 @@ _METHODS = ":arith.solver 2", ":relevancy 0", ":arith.solver 2 :relevancy 0", ":
 # The turns are in Z3's own units of work, so that a busy machine gives the same answers. A million take under a second.
 _FIRST_TURN, _TURNS = 400_000, (400_000, 3_000_000, 20_000_000)
 _LONGEST = 20_000  # milliseconds, in case Z3 fails to count some work
+_NAME = re.compile(r"x\d+")
 _VALUE = re.compile(r"(?:\(- (\d+)\)|(\d+))\)\)$", re.MULTILINE)
 
 
@@ -53,6 +54,7 @@ class Arithmetic:
     def __init__(self, deadline: Deadline) -> None:
         self._context, self._deadline, self._numbers = z3.Context(), deadline, count()
         self._atoms: dict[Hashable, Form] = {}
+        self._unbounded: dict[str, frozenset[str]] = {}  # the variables without bounds behind each name or formula
         self._names: dict[Formula, str] = {}
         self._limits: dict[str, tuple[float, float]] = {}  # of each atom, on any path
         self._quotients: dict[str, tuple[Form, int]] = {}
@@ -69,6 +71,7 @@ class Arithmetic:
             f"(define-fun {name} () Int {definition})" if definition else f"(declare-const {name} Int)"
         )
         self._limits[name] = limits
+        self._unbounded[name] = self.unbounded_in(definition) if definition else frozenset([name] * (limits[1] == inf))
         return self._atoms.setdefault(key, Form(0, ((name, 1),)))
 
     def variable(self, key: Hashable, most: int | None = None) -> Form:
@@ -84,7 +87,21 @@ class Arithmetic:
         if formula not in self._names:
             name = self._names[formula] = f"x{next(self._numbers)}"
             self._undeclared.append(f"(define-fun {name} () Bool {formula})")
+            self._unbounded[name] = self.unbounded_in(formula)
         return self._names[formula]
+
+    def unbounded_in(self, formula: Formula | Form) -> frozenset[str]:
+        """Returns the variables that only facts can bound: those that count iterations or tell arms apart."""
+        if (text := str(formula)) not in self._unbounded:
+            self._unbounded[text] = frozenset().union(*(self._unbounded[name] for name in _NAME.findall(text)))
+        return self._unbounded[text]
+
+    def connected(self, facts: Iterable[Formula], variables: Set[str], ignored: Set[str] = frozenset()) -> Facts:
+        """Returns the facts that have no unbounded variable, and those that a chain of them links to `variables`."""
+        about, needed = {fact: self.unbounded_in(fact) - ignored for fact in facts}, set(variables)
+        while more := {name for names in about.values() if not names.isdisjoint(needed) for name in names} - needed:
+            needed |= more
+        return tuple(fact for fact, names in about.items() if names <= needed)
 
     def limits(self, form: Form) -> tuple[float, float]:
         """Returns bounds that hold on any path."""
@@ -131,7 +148,8 @@ class Arithmetic:
         low, high = self.limits(form)
         if not form.parts or not low <= 0 <= high:
             return TRUE if low == 0 == high else FALSE
-        return f"(= {form if form.parts[0][1] > 0 else form * -1} 0)"
+        unit = gcd(form.constant, *(c for _, c in form.parts)) * (1 if form.parts[0][1] > 0 else -1)
+        return f"(= {Form(form.constant // unit, tuple((atom, c // unit) for atom, c in form.parts))} 0)"
 
     def is_between(self, form: Form, least: Form | int, most: Form | int) -> Formula:
         return conjunction([self.is_natural(form - least), self.is_natural((form - most) * -1)])
@@ -168,6 +186,9 @@ class Arithmetic:
         """Returns the values of `forms` in some case where the facts and the formula hold, or None if there is none."""
         if formula == FALSE:
             return None
+        # The history of other loops and branches would only slow the solver down. Without it there are more cases.
+        asked = [formula, *map(str, forms), *(fact for fact in facts if not _NAME.fullmatch(fact))]
+        facts = self.connected(facts, frozenset().union(*map(self.unbounded_in, asked)))
         if (key := (facts, formula, tuple(forms))) not in self._examples:
             answer = self._answer((*facts, formula), turns)
             values = self._send("".join(f"(get-value ({form}))" for form in forms)) if answer == "sat" and forms else ""

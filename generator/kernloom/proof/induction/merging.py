@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
-from itertools import takewhile
 
-from kernloom.proof.induction.arithmetic import conjunction, disjunction
+from kernloom.proof.cones import terms_below
+from kernloom.proof.induction.arithmetic import TRUE, conjunction, disjunction
 from kernloom.proof.induction.forms import Form
 from kernloom.proof.induction.reading import Reader, Symbols, is_data
-from kernloom.proof.induction.states import Position, State, words_of
+from kernloom.proof.induction.states import CODE_MEMORY, STACK, Position, State, words_of
 from kernloom.symbolic import wires
 from kernloom.symbolic.terms import Term, Value, is_secret, possible_of, wiring_of
 
@@ -90,17 +91,34 @@ def _common_form(readers: Sequence[Reader], forms: Sequence[Form]) -> Form | Non
     return None
 
 
-def merged(symbols: Symbols, states: Sequence[State]) -> Sequence[State]:
-    """Joins the arms of earlier branches, unless that loses data. A control word becomes a choice by the arm."""
+def _in_use(symbols: Symbols, state: State) -> set[str]:
+    """Returns the unbounded variables behind the control words. Only the stack is left out, for its dead slots."""
+    words = (x for position, (x,) in words_of(symbols, [state]).items() if position[:2] != (CODE_MEMORY, STACK))
+    forms = (term.attr for term in terms_below(*(x for x in words if not is_secret(x))) if isinstance(term.attr, Form))
+    return {name for form in forms for name in symbols.arithmetic.unbounded_in(form)}
+
+
+def _with_less_history(symbols: Symbols, state: State, fixed: int) -> State:
+    """Drops the facts about loops and branches that have left no trace in the state, after the first `fixed` facts.
+
+    Every question carries all the facts of its path, and a long history makes each of them slow.
+    """
+    arithmetic, outer = symbols.arithmetic, state.facts[:fixed]
+    ignored = frozenset().union(*map(arithmetic.unbounded_in, outer))
+    return replace(state, facts=outer + arithmetic.connected(state.facts[fixed:], _in_use(symbols, state), ignored))
+
+
+def merged(symbols: Symbols, states: Sequence[State], fixed: int) -> Sequence[State]:
+    """Joins the arms of earlier branches, unless that loses data. A control word becomes a choice by the arm.
+
+    The states share their first `fixed` facts, which stay as they are.
+    """
+    states = [_with_less_history(symbols, state, fixed) for state in states]
     if len(states) == 1:
         return states
     arithmetic, depth = symbols.arithmetic, max(state.depth for state in states) + 1
     arm = arithmetic.variable(("arm", depth))
     ran = [arithmetic.is_zero(arm - number) for number in range(len(states))]
-    columns = takewhile(lambda column: len(set(column)) == 1, zip(*(state.facts for state in states), strict=False))
-    shared = tuple(column[0] for column in columns)
-    either = disjunction(conjunction([it, *state.facts[len(shared) :]]) for it, state in zip(ran, states, strict=True))
-
     data, control = differing(words_of(symbols, states))
     words, readers = related_bits(symbols, data, depth), [Reader(symbols, state.facts) for state in states]
     if _loses_data(words, data):
@@ -114,4 +132,11 @@ def merged(symbols: Symbols, states: Sequence[State]) -> Sequence[State]:
                 chosen = arithmetic.choice(condition, form, chosen)
             symbols.by_arm |= dict(chosen.parts).keys() - {atom for form in forms for atom, _ in form.parts}
         words[position] = symbols.control(chosen, position.bits)
-    return [states[0].with_words(words, facts=(*shared, arithmetic.named(either)), depth=depth)]
+
+    joined = states[0].with_words(words, depth=depth)
+    shared = tuple(fact for fact in joined.facts if all(fact in state.facts for state in states))
+    guards = ran if arithmetic.unbounded_in(arm) <= _in_use(symbols, joined) else [TRUE] * len(states)
+    ways = ([guard, *(x for x in state.facts if x not in shared)] for guard, state in zip(guards, states, strict=True))
+    either = disjunction(map(conjunction, ways))
+    is_idle = guards is not ran and arithmetic.plainly_implies(shared, either)
+    return [replace(joined, facts=shared if is_idle else (*shared, arithmetic.named(either)))]

@@ -25,6 +25,7 @@ class _Scope:
     """The whole function, or a loop whose invariant is being tried."""
 
     instructions: range  # of the spec
+    facts: int  # how many the state has from which it is explored
     exits: list[Lead] = field(default_factory=list)  # which are only followed once the invariant stands
 
 
@@ -55,7 +56,7 @@ class Product:
         sizes = [region.size for region in self._call.regions.values()]
         invariant, state = LoopInvariant(self._symbols, entry, sizes, self._program), entry
         for _ in range(_MOST_ROUNDS):
-            self._scopes[entry.key] = _Scope(entry.loop)
+            self._scopes[entry.key] = _Scope(entry.loop, len(state.facts))
             reached = self._explore(self._successors(state))
             arrivals = [each for each in reached if each.key == entry.key]
             if not arrivals or self._is_same(state, state := invariant.covering(arrivals)):
@@ -79,13 +80,14 @@ class Product:
                 return arrivals
             group = waiting.pop(min(waiting, key=lambda key: waiting[key][0].pc))
             run_on = self._through_the_loop if group[0].loop else self._successors
-            states = [after for state in merged(self._symbols, group) for after in run_on(state)]
+            joined = merged(self._symbols, group, self._innermost.facts)
+            states = [after for state in joined for after in run_on(state)]
 
     def prove(self, entry: State) -> None:
         """Raises Stuck unless every call from this state returns as the spec does."""
         while True:
             try:
-                self._scopes = {None: _Scope(range(len(self._program.code) + 1))}
+                self._scopes = {None: _Scope(range(len(self._program.code) + 1), len(entry.facts))}
                 self._explore([entry])
                 return
             except Restart:
