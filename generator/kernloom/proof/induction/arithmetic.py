@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence, Set
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import count, product
 from math import gcd, inf
 
@@ -19,7 +19,8 @@ Facts = tuple[Formula, ...]  # a path condition, oldest first
 TRUE, FALSE = "true", "false"
 _ANSWERS = "sat", "unsat"
 # A question that is hard for one of Z3's methods is usually easy for another, so each gets a short turn.
-_METHODS = ":arith.solver 2", ":relevancy 0", ":arith.solver 2 :relevancy 0", ":random_seed 1"
+_USUAL_METHOD = "(set-option :smt.arith.solver 2)"  # the older simplex, which is twice as quick on these
+_METHODS = ":arith.solver 6", ":arith.solver 2", ":arith.solver 6 :relevancy 0", ":arith.solver 2 :relevancy 0"
 # The turns are in Z3's own units of work, so that a busy machine gives the same answers. A million take under a second.
 _FIRST_TURN, _TURNS = 400_000, (400_000, 3_000_000, 20_000_000)
 _LONGEST = 20_000  # milliseconds, in case Z3 fails to count some work
@@ -63,7 +64,7 @@ class Arithmetic:
         self._examples: dict[tuple[Facts, Formula, tuple[Form, ...]], list[int] | None] = {}
         self._declared: list[list[str]] = [[]]  # on each level, since a pop forgets them
         self._undeclared: list[str] = []
-        self._send(f"(set-option :rlimit {_FIRST_TURN})(set-option :timeout {_LONGEST})")
+        self._send(f"{_USUAL_METHOD}(set-option :rlimit {_FIRST_TURN})(set-option :timeout {_LONGEST})")
 
     def _atom(self, key: Hashable, limits: tuple[float, float], definition: str = "") -> Form:
         name = f"x{next(self._numbers)}"
@@ -95,13 +96,6 @@ class Arithmetic:
         if (text := str(formula)) not in self._unbounded:
             self._unbounded[text] = frozenset().union(*(self._unbounded[name] for name in _NAME.findall(text)))
         return self._unbounded[text]
-
-    def connected(self, facts: Iterable[Formula], variables: Set[str], ignored: Set[str] = frozenset()) -> Facts:
-        """Returns the facts that have no unbounded variable, and those that a chain of them links to `variables`."""
-        about, needed = {fact: self.unbounded_in(fact) - ignored for fact in facts}, set(variables)
-        while more := {name for names in about.values() if not names.isdisjoint(needed) for name in names} - needed:
-            needed |= more
-        return tuple(fact for fact, names in about.items() if names <= needed)
 
     def limits(self, form: Form) -> tuple[float, float]:
         """Returns bounds that hold on any path."""
@@ -186,9 +180,6 @@ class Arithmetic:
         """Returns the values of `forms` in some case where the facts and the formula hold, or None if there is none."""
         if formula == FALSE:
             return None
-        # The history of other loops and branches would only slow the solver down. Without it there are more cases.
-        asked = [formula, *map(str, forms), *(fact for fact in facts if not _NAME.fullmatch(fact))]
-        facts = self.connected(facts, frozenset().union(*map(self.unbounded_in, asked)))
         if (key := (facts, formula, tuple(forms))) not in self._examples:
             answer = self._answer((*facts, formula), turns)
             values = self._send("".join(f"(get-value ({form}))" for form in forms)) if answer == "sat" and forms else ""

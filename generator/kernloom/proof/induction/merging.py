@@ -11,7 +11,7 @@ from kernloom.proof.cones import terms_below
 from kernloom.proof.induction.arithmetic import TRUE, conjunction, disjunction
 from kernloom.proof.induction.forms import Form
 from kernloom.proof.induction.reading import Reader, Symbols, is_data
-from kernloom.proof.induction.states import CODE_MEMORY, STACK, Position, State, words_of
+from kernloom.proof.induction.states import Position, State, words_of
 from kernloom.symbolic import wires
 from kernloom.symbolic.terms import Term, Value, is_secret, possible_of, wiring_of
 
@@ -92,8 +92,8 @@ def _common_form(readers: Sequence[Reader], forms: Sequence[Form]) -> Form | Non
 
 
 def _in_use(symbols: Symbols, state: State) -> set[str]:
-    """Returns the unbounded variables behind the control words. Only the stack is left out, for its dead slots."""
-    words = (x for position, (x,) in words_of(symbols, [state]).items() if position[:2] != (CODE_MEMORY, STACK))
+    """Returns the unbounded variables behind the control words."""
+    words = (x for (x,) in words_of(symbols, [state]).values())
     forms = (term.attr for term in terms_below(*(x for x in words if not is_secret(x))) if isinstance(term.attr, Form))
     return {name for form in forms for name in symbols.arithmetic.unbounded_in(form)}
 
@@ -103,9 +103,11 @@ def _with_less_history(symbols: Symbols, state: State, fixed: int) -> State:
 
     Every question carries all the facts of its path, and a long history makes each of them slow.
     """
-    arithmetic, outer = symbols.arithmetic, state.facts[:fixed]
-    ignored = frozenset().union(*map(arithmetic.unbounded_in, outer))
-    return replace(state, facts=outer + arithmetic.connected(state.facts[fixed:], _in_use(symbols, state), ignored))
+    about, outer, needed = symbols.arithmetic.unbounded_in, state.facts[:fixed], _in_use(symbols, state)
+    later = {fact: about(fact).difference(*map(about, outer)) for fact in state.facts[fixed:]}
+    while more := {name for names in later.values() if names & needed for name in names} - needed:
+        needed |= more
+    return replace(state, facts=(*outer, *(fact for fact, names in later.items() if names <= needed)))
 
 
 def merged(symbols: Symbols, states: Sequence[State], fixed: int) -> Sequence[State]:
