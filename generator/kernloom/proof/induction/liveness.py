@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache
 
 from kernloom.machine.cpu import Fault
+from kernloom.proof.cones import terms_below
 from kernloom.run.decode import Disassembly, Site
 from kernloom.symbolic.memory import Memory, Unsupported
 from kernloom.symbolic.paths import Path
@@ -37,13 +38,15 @@ class _Effect(Processor):
         return self.terms.unknown(register, self.bits)
 
     def put(self, register: int, value: Value) -> None:
+        if self.read == {register} and self.get(register) not in terms_below(value):
+            self.read.clear()  # as in subtracting a register from itself, to make a mask of the carry
         self.written.add(register)
 
     def require_alignment(self, address: Value, size: int) -> None:
         pass
 
     def load(self, address: Value, size: int) -> Value:
-        return self.terms.unknown(("loaded", size), 8 * size)
+        return self.terms.field(self.terms.op("mul", 64, address, self.terms.unknown("loaded", 64)), 0, 8 * size)
 
     def store(self, address: Value, size: int, value: Value) -> None:
         pass
