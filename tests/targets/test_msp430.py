@@ -107,7 +107,7 @@ def test_what_does_not_support_it_says_so(tiny_spec, tmp_path):
 def test_it_is_proved_and_a_rare_fault_is_refuted(tiny_spec, tmp_path):
     kernloom.generate(tiny_spec, folder := tmp_path / "out", cpu=CPU, verify=False)
     assert kernloom.prove(folder).verdict == "proved"
-    rare = "cmp.b #0x5a, 0(r12)\n jne 1f\n cmp.b #0x5a, 1(r12)\n jne 1f\n inc r4\n1:"
+    rare = "cmp.b #0x5a, 0(r13)\n jne 1f\n cmp.b #0x5a, 1(r13)\n jne 1f\n inc r4\n1:"
     replace_once(folder / "tiny_msp430.S", ".cfi_startproc", f".cfi_startproc\n {rare}")
     (proof,) = kernloom.prove(folder).proofs
     assert proof.verdict == "refuted" and "r4" in proof.reason

@@ -115,9 +115,9 @@ class Witnesses:
 
     def run(self) -> list[tuple[Case, Placement]]:
         """Raises Failure if a call goes wrong. Otherwise returns a short one, which rare data may still break."""
-        suspects = []
+        suspects, longest = [], min(_LONGEST_RUN, (1 << self._harness.code.family.bits) // 4)
         for numbers, whole in product(self._choices_of_numbers(), self._wholes()):
-            if (size := self._size(numbers)) > _LONGEST_RUN:
+            if (size := self._size(numbers)) > longest:
                 continue
             is_short, overlaps = size <= _SHORT, {False, bool(self._call.variant.in_place)}
             placed = [found for in_place in overlaps if (found := self._addresses(numbers, in_place))]

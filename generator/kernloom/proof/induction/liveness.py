@@ -38,7 +38,7 @@ class _Effect(Processor):
         return self.terms.unknown(register, self.bits)
 
     def put(self, register: int, value: Value) -> None:
-        if self.read == {register} and self.get(register) not in terms_below(value):
+        if self.read == {register} and self.get(register) not in set(terms_below(value)):
             self.read.clear()  # as in subtracting a register from itself, to make a mask of the carry
         self.written.add(register)
 

@@ -17,7 +17,8 @@ from kernloom.proof.induction.states import State, words_of
 from kernloom.proof.lemmas import Lemmas
 from kernloom.symbolic.memory import Unsupported
 
-_MOST_ROUNDS, _DEEPEST = 16, 24  # of guesses for one invariant, and of loops within loops
+_MOST_ROUNDS = 80  # of guesses for one invariant. A sum of bytes is found to be one bit wider in each.
+_DEEPEST = 24  # loops within loops
 
 
 @dataclass

@@ -30,6 +30,7 @@ from kernloom.symbolic.memory import OutOfBounds, Unsupported
 from kernloom.symbolic.terms import Term, wiring_of
 
 _MOST_CUTS = 40  # that the spec may pass before the code meets it
+_MOST_LONG_CUTS, _LONG = 9, 300  # the same, if they are iterations of so many instructions
 _MOST_MISSES = 150  # from one state, on all its paths
 _MOST_MISSES_ON_DATA, _MOST_FORKS_ON_DATA = 100, 200  # in one function; a sort has no end of either
 _MOST_FORKS, _MOST_FORKS_AT_THE_END = 64, 1024  # of the code, while it follows one run of the spec
@@ -223,7 +224,8 @@ class Segments:
             found += [reduce(lambda state, tidy: tidy(state), tidying, each) for each in met]
             if missed:
                 misses, self._misses_on_data = misses + 1, self._misses_on_data + (spec.path.given != 1)
-                if cuts == _MOST_CUTS or misses == _MOST_MISSES or self._misses_on_data == _MOST_MISSES_ON_DATA:
+                is_too_far = cuts >= (_MOST_LONG_CUTS if spec.loop and spec.instructions > _LONG * cuts else _MOST_CUTS)
+                if is_too_far or misses == _MOST_MISSES or self._misses_on_data == _MOST_MISSES_ON_DATA:
                     last = max(missed, key=lambda miss: bool(miss.reason))
                     raise replace(last, reason=last.reason or "it falls out of step with the spec", where=spec.where)
                 self._code.may_leak |= bool(met) and any(miss.is_led_by_data for miss in missed)
