@@ -18,6 +18,7 @@ def test_every_ready_kernel_is_proved(name):
     (proof,) = kernloom.prove(ROOT / "generated" / name, secondary=is_whole).proofs
     is_a_sort_of_any_length = name in ("bubble-sort-m3-fast", "network-sort-m4-fast")
     assert (proof.verdict, proof.warnings) == ("bounded" if is_a_sort_of_any_length else "proved", [])
+    assert bool(proof.reason) == is_a_sort_of_any_length
     text = next((ROOT / "generated" / name).glob("*.S")).read_text()
     share = proof.instructions / len(re.findall(r"^    [a-z]+ +(?!\.req)\S", text, re.MULTILINE))
     assert (0.98 if is_whole else 0.25) < share <= 1

@@ -34,6 +34,11 @@ class Unproved(Exception):
     stuck: Stuck
 
 
+def _has_lengths(export: Export) -> bool:
+    """Whether a loop of the export may depend on a length, which a context can hold too."""
+    return bool(export.lengths or export.contexts)
+
+
 class Induction:
     def __init__(self, harness: StrictHarness, lemmas: Lemmas, progress: Callable[[str, int, int], None]) -> None:
         self._harness, self._lemmas, self._progress, self._own = harness, lemmas, progress, harness.implementation
@@ -41,7 +46,6 @@ class Induction:
         self._invariants = {name: self._first_invariant(each) for name, each in self._own.compiled.contexts.items()}
         self._liveness = Liveness(harness.code)
         self.executed: set[int] = set()
-        self._unrolls = False  # see `SpecFunction`
         self._is_ebacs = isinstance(self._own.interface, EbacsInterface)
 
     def _first_invariant(self, context: Context) -> ContextInvariant:
@@ -53,7 +57,9 @@ class Induction:
         invariant.expect(self._harness.seen_contexts[context.name])
         return invariant
 
-    def _prove_variant(self, symbols: Symbols, recorded: Recorded, variant: Variant) -> Iterator[tuple[int, bool]]:
+    def _prove_variant(
+        self, symbols: Symbols, recorded: Recorded, variant: Variant, unrolls: bool
+    ) -> Iterator[tuple[int, bool]]:
         """Yields the number of invariants, and whether a secret may affect the time, for each overlap that matters."""
         harness, own, export = self._harness, self._own, recorded.export
         call = (EbacsCall if self._is_ebacs else Call)(
@@ -64,9 +70,7 @@ class Induction:
         constants.areas = static_areas(harness.image)
         room = harness.deepest_stack + _SPARE_STACK & -_SPARE_STACK // 2
         entry = call.entry(harness.image.symbols[self._symbol(export)] & ~1, room)
-        spec = SpecFunction(
-            recorded.program, call.pointers, call.overlaps, bool(export.lengths or export.contexts), self._unrolls
-        )
+        spec = SpecFunction(recorded.program, call.pointers, call.overlaps, _has_lengths(export), unrolls)
         code = CodeFunction(harness.code, own.core, constants, call, self._liveness, own.is_strict, self.executed)
         product = Product(symbols, self._lemmas, call, spec, code)
         contexts = list(export.contexts.values())
@@ -78,7 +82,7 @@ class Induction:
             raise Unproved(call, stuck) from None
         yield len(product.invariants), code.may_leak
         for outputs in overlaps_of(export) if call.overlaps.matter else ():
-            yield from self._prove_variant(symbols, recorded, variant._replace(in_place=outputs))
+            yield from self._prove_variant(symbols, recorded, variant._replace(in_place=outputs), unrolls)
 
     def _symbol(self, export: Export) -> str:
         return self._own.interface.symbol(self._own.spec.exports[export.name])
@@ -89,31 +93,26 @@ class Induction:
         declared = interface.void if isinstance(interface, NativeInterface) else set()
         return export.name in declared | self._harness.without_status
 
-    def _prove_function(self, recorded: Recorded) -> ProvedFunction:
+    def _prove_function(self, recorded: Recorded, unrolls: bool) -> ProvedFunction:
         export, symbols = recorded.export, Symbols(Arithmetic(self._lemmas.deadline), self._harness.code.family.bits)
         is_unvalidated = any(export.name == other.name for other in self._harness.unvalidated)
         variants = [each for each in variants_of(export) if each.is_valid or not is_unvalidated]
         if isinstance(interface := self._own.interface, EbacsInterface) and interface.appends_tags and export.tag:
             variants.append(Variant({}, True, is_cut_short=True))
-        outcomes = [outcome for each in variants for outcome in self._prove_variant(symbols, recorded, each)]
+        outcomes = [outcome for each in variants for outcome in self._prove_variant(symbols, recorded, each, unrolls)]
         may_leak = any(leaks for _, leaks in outcomes) or recorded.branches_on_a_secret()
         return ProvedFunction(self._symbol(export), max(invariants for invariants, _ in outcomes), not may_leak)
 
     def _prove_in_either_way(self, recorded: Recorded) -> ProvedFunction:
         """Generated assembly has the loops of its spec. Any other code may or may not have the short ones."""
-        self._unrolls = self._own.is_foreign
+        own = self._own
         try:
-            return self._prove_function(recorded)
+            return self._prove_function(recorded, unrolls=own.is_foreign)
         except Unproved as first:
-            if (
-                self._own.is_assembly
-                and not self._own.is_foreign
-                and (recorded.export.lengths or recorded.export.contexts)
-            ):
+            if own.is_assembly and not own.is_foreign and _has_lengths(recorded.export):
                 raise
-            self._unrolls = not self._unrolls
             try:
-                return self._prove_function(recorded)
+                return self._prove_function(recorded, unrolls=not own.is_foreign)
             except Unproved:
                 raise first from None
 
